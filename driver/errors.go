@@ -1,0 +1,27 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Stores classify their errors by wrapping one of these. Package baton exports
+// and documents them.
+var (
+	ErrLost        = errors.New("lock lost")
+	ErrNotHeld     = errors.New("lock not held")
+	ErrUnavailable = errors.New("store unavailable")
+	ErrUnsafe      = errors.New("store unsafe")
+	ErrUnsupported = errors.New("not supported by this store")
+)
+
+// Unavailable wraps err so that it matches ErrUnavailable.
+func Unavailable(err error) error {
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+// LimitMismatch is the error for a claim that disagrees with the claims ahead
+// of it on a semaphore's limit.
+func LimitMismatch(asked, inUse int) error {
+	return fmt.Errorf("limit %d differs from the limit %d that is in use", asked, inUse)
+}
