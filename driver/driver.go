@@ -45,21 +45,20 @@ type Session interface {
 
 	// Release takes the claim out of its queue, and grants those that then fit.
 	// A minimum hold stays. It returns ErrNotHeld if the claim was not holding,
-	// and ErrLost if it was but had been revoked. When a token is released,
-	// only Name and ID are set.
+	// and ErrRevoked if it was but had been revoked. When a token is released,
+	// only Name and ID are set. Any session can release any claim.
 	Release(ctx context.Context, c Claim, how Leave) error
 
 	// Downgrade makes an exclusive hold shared, with no gap and the same fence.
 	// It returns ErrLost if the claim does not hold.
 	Downgrade(ctx context.Context, c Claim) error
 
-	// Revoke marks the holders of name, or only the one whose fence is given, so
-	// that they cannot renew, drops their minimum holds, and returns them. It
-	// removes those that are Fixed, or all of them if now is set. It leaves
-	// foreign holders alone, and returns them.
-	Revoke(ctx context.Context, name string, fence int64, now bool) ([]Entry, error)
+	// Revoke marks a holding claim so that it cannot renew, drops its minimum
+	// hold, and tells its session. It removes the claim if that is Fixed or has
+	// let go, or if now is set. A claim that is not there is no error.
+	Revoke(ctx context.Context, c Claim, now bool) error
 
-	// Inspect returns the live claims on name, and changes nothing.
+	// Inspect returns the live claims on name.
 	Inspect(ctx context.Context, name string) (Queue, error)
 
 	// List yields the queues that are in use and whose names start with prefix.
@@ -124,10 +123,13 @@ type Renewal struct {
 	Claim Claim
 	// For is how long from now the claim must live. Zero only checks it.
 	For time.Duration
+	// Left is how long the holder still counts on it. A store that has
+	// forgotten the claim, and can safely put it back, needs this.
+	Left time.Duration
 
 	// Until is the new deadline, as in Grant.
 	Until time.Time
-	// Err matches ErrLost if the claim is gone or revoked.
+	// Err matches ErrRevoked if the claim is revoked, and ErrLost if it is gone.
 	Err error
 }
 

@@ -15,6 +15,10 @@ var (
 	ErrUnsupported = errors.New("not supported by this store")
 )
 
+// ErrRevoked is the ErrLost of a holder that has been told to stop, and that
+// the store keeps until it lets go or its deadline comes.
+var ErrRevoked = fmt.Errorf("%w: revoked by a forced release", ErrLost)
+
 // Unavailable wraps err so that it matches ErrUnavailable.
 func Unavailable(err error) error {
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)

@@ -1,0 +1,24 @@
+// Package baton is a distributed lock. The lock passes from its holder to the
+// next in line, and a holder is told before anyone else can have it.
+//
+// A [Client] takes locks in one store: Redis, or the files or memory of one
+// host. See package store.
+//
+//	locks := baton.New(s)
+//	defer locks.Close()
+//
+//	err := locks.Do(ctx, "stock:42", func(ctx context.Context, h *baton.Hold) error {
+//		return db.Decrement(ctx, 42, h.Fence())
+//	})
+//
+// A name is any UTF-8 text of 1 to 1,024 bytes. Waiters are served first come,
+// first served. A hold is renewed in the background until it is unlocked.
+//
+// # The caller's duties
+//
+//  1. Do the work under the hold's context, and stop when it ends. Its cause is
+//     then [ErrLost] or [ErrClosed].
+//  2. Unlock when the work has stopped, also after a loss. [Client.Do] does so.
+//  3. Where a paused process must do no harm, send [Hold.Fence] with each write
+//     and have the resource refuse a fence lower than one it has seen.
+package baton

@@ -1,0 +1,92 @@
+package baton
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// Test for these with errors.Is. An error that a context caused matches the
+// context's error as well.
+var (
+	// ErrBusy means that someone else has the lock. A [BusyError] says who.
+	ErrBusy = errors.New("lock busy")
+	// ErrLost means that a hold ended before it was unlocked.
+	ErrLost = driver.ErrLost
+	// ErrNotHeld means that a token or a hold has no lock.
+	ErrNotHeld = driver.ErrNotHeld
+	// ErrUnavailable means that the store did not answer, or grants nothing for
+	// the moment.
+	ErrUnavailable = driver.ErrUnavailable
+	// ErrUnsafe means that the store, as it is set up, could let two holders in.
+	// The message names the remedy.
+	ErrUnsafe = driver.ErrUnsafe
+	// ErrDeadlock means that the caller's context already holds the name.
+	ErrDeadlock = errors.New("deadlock")
+	// ErrUnsupported means that the store cannot do what was asked.
+	ErrUnsupported = driver.ErrUnsupported
+	// ErrClosed means that the client was closed.
+	ErrClosed = errors.New("client closed")
+	// ErrInvalid means that a name, token or option makes no sense. The store
+	// was not asked.
+	ErrInvalid = errors.New("invalid argument")
+)
+
+// A BusyError says who was in the way. It matches [ErrBusy].
+type BusyError struct {
+	// Holders are some of those who held the lock when the store last answered.
+	Holders []Claim
+}
+
+func (e *BusyError) Error() string {
+	if len(e.Holders) == 0 {
+		return ErrBusy.Error()
+	}
+	holders := make([]string, len(e.Holders))
+	for i, h := range e.Holders {
+		holders[i] = h.String()
+	}
+	return fmt.Sprintf("%v: held by %s", ErrBusy, strings.Join(holders, "; "))
+}
+
+// Unwrap returns ErrBusy.
+func (e *BusyError) Unwrap() error { return ErrBusy }
+
+// An opError names the call that failed. It formats on demand, since a busy
+// lock is an everyday result.
+type opError struct {
+	op, name string
+	err      error
+}
+
+func (e *opError) Error() string { return fmt.Sprintf("baton: %s %q: %v", e.op, e.name, e.err) }
+func (e *opError) Unwrap() error { return e.err }
+
+func failed(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if len(name) > maxNameLen {
+		name = name[:32] + "..."
+	}
+	return &opError{op, name, err}
+}
+
+// because makes err match cause too.
+func because(err, cause error) error {
+	if cause == nil || errors.Is(err, cause) {
+		return err
+	}
+	return fmt.Errorf("%w (%w)", err, cause)
+}
+
+var (
+	errUnrenewed = fmt.Errorf("%w: the store did not renew it in time", ErrLost)
+	errExpired   = fmt.Errorf("%w: its TTL ended", ErrLost)
+	errOverstay  = fmt.Errorf("%w: the maximum hold was reached", ErrLost)
+	errGone      = fmt.Errorf("%w: the store no longer had it", ErrLost)
+	errSilent    = fmt.Errorf("%w: it has stopped answering", ErrUnavailable)
+	errSlow      = fmt.Errorf("%w: the lease was over before the answer came", ErrUnavailable)
+)

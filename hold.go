@@ -1,0 +1,69 @@
+package baton
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A Hold is one possession of a lock. Its methods are safe for concurrent use.
+type Hold struct {
+	claim  *claim
+	parent context.Context // the caller's
+	bound  bool            // its context also ends with parent
+	ctx    *holdContext    // made on first use
+}
+
+// Fence returns a number above that of every conflicting hold before this one.
+// A resource that refuses a fence lower than one it has seen is safe even from
+// a holder that was paused beyond its lease.
+func (h *Hold) Fence() int64 { return h.claim.spec.Fence }
+
+// Token returns the secret with which any process can release or resume this
+// hold. It is made of capital letters and digits.
+func (h *Hold) Token() string { return h.claim.spec.ID }
+
+// Deadline returns the time before which nobody else can have the lock, unless
+// it is unlocked. Each renewal moves it on. It is in the past once the lock is
+// known to be gone.
+func (h *Hold) Deadline() time.Time {
+	c := h.claim.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.epoch.Add(h.claim.deadline)
+}
+
+// Extend makes the hold last until at least d from now, within [HoldAtMost]. It
+// never shortens it.
+func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
+	k, c := h.claim, h.claim.client
+	var t terms
+	if t.duration("Extend", d, minLife); t.err != nil {
+		return failed("extend", k.spec.Name, t.err)
+	}
+	err := c.resend(ctx, func() error { return c.renew(ctx, []*claim{k}, d) })
+	if ended := h.ended(); ended != nil {
+		err = ended
+	}
+	return failed("extend", k.spec.Name, err)
+}
+
+// ended returns nil while the hold lasts, and then why it does not.
+func (h *Hold) ended() error {
+	k, c := h.claim, h.claim.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	k.expire(c.now())
+	if errors.Is(k.cause, context.Canceled) {
+		return ErrNotHeld
+	}
+	return k.cause
+}
+
+// Unlock ends the hold's context and releases the lock. It works even if ctx
+// has ended, and is safe to repeat. It returns [ErrLost] if the lock was lost
+// first. After [ErrUnavailable] the outcome is unknown: the client goes on
+// trying, and the lock is free within its lease.
+func (h *Hold) Unlock(ctx context.Context) error {
+	return failed("unlock", h.claim.spec.Name, h.claim.release(ctx))
+}

@@ -1,0 +1,170 @@
+package baton
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// A line is this client's waiters on one name, in the store's order. Only the
+// first one polls, so a long line costs no more than a short one. A waiter that
+// missed its grant or lost its place finds out when it comes first.
+type line struct {
+	waiters list.List // of *claim
+	timer   *time.Timer
+	pollAt  instant // when the timer fires; zero if it is not set
+	due     bool    // whoever is first owes the store a poll
+
+	// What the store last said.
+	heard   instant
+	polled  bool // it asked to be polled
+	holders []driver.Entry
+	trouble error
+}
+
+func (l *line) first() *claim { return l.waiters.Front().Value.(*claim) }
+
+func (l *line) pollNow() {
+	l.due = true
+	l.first().signal()
+}
+
+func (k *claim) signal() {
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+// takePlace records the store's answer to a claim that must wait.
+func (c *Client) takePlace(k *claim, status driver.Status) {
+	l := c.lines[k.spec.Name]
+	if l == nil {
+		l = &line{}
+		c.lines[k.spec.Name] = l
+	}
+	now := c.now()
+	l.heard, l.polled, l.holders, l.trouble = now, status.Recheck > 0, status.Holders, nil
+	if status.Pause > 0 {
+		l.trouble = pauseError(status)
+	}
+
+	wasFirst := k.place != nil && l.first() == k
+	if k.place == nil || k.ticket != status.Ticket {
+		l.insert(k, status.Ticket)
+	}
+	switch {
+	case l.first() == k:
+		l.due, l.pollAt = false, 0
+	case wasFirst:
+		l.pollNow() // it had lost its place, so the next may have too
+	}
+	if status.Recheck > 0 && (l.pollAt == 0 || now+status.Recheck < l.pollAt) {
+		c.pollIn(l, status.Recheck, now)
+	}
+}
+
+func (l *line) insert(k *claim, ticket int64) {
+	if k.place != nil {
+		l.waiters.Remove(k.place)
+	}
+	k.ticket = ticket
+	for e := l.waiters.Back(); e != nil; e = e.Prev() {
+		if e.Value.(*claim).ticket <= ticket {
+			k.place = l.waiters.InsertAfter(k, e)
+			return
+		}
+	}
+	k.place = l.waiters.PushFront(k)
+}
+
+func (c *Client) pollIn(l *line, d time.Duration, now instant) {
+	l.pollAt = now + d
+	if l.timer != nil {
+		l.timer.Reset(d)
+		return
+	}
+	l.timer = time.AfterFunc(d, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		l.pollAt = 0
+		if l.waiters.Len() > 0 {
+			l.pollNow()
+		}
+	})
+}
+
+// leaveLine takes the claim out of its line, if it is in one, and passes on a
+// poll that it owed.
+func (c *Client) leaveLine(k *claim) {
+	if k.place == nil {
+		return
+	}
+	l := c.lines[k.spec.Name]
+	wasFirst := l.first() == k
+	l.waiters.Remove(k.place)
+	k.place = nil
+	switch {
+	case l.waiters.Len() == 0:
+		if l.timer != nil {
+			l.timer.Stop()
+		}
+		delete(c.lines, k.spec.Name)
+	case wasFirst && l.due:
+		l.pollNow()
+	}
+}
+
+// obstacle says why a claim in line does not hold.
+func (c *Client) obstacle(k *claim) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.lines[k.spec.Name]
+	switch {
+	case l.trouble != nil:
+		return l.trouble
+	case l.polled && c.now()-l.heard > 2*driver.Heartbeat:
+		return errSilent
+	}
+	return &BusyError{Holders: describe(l.holders)}
+}
+
+// A listener passes the store's word to the client's claims.
+type listener struct{ c *Client }
+
+func (l listener) Granted(id string, fence int64, span time.Duration) {
+	l.c.mu.Lock()
+	defer l.c.mu.Unlock()
+	if k := l.c.claims[id]; k != nil && !k.holding() {
+		// The claim joined the queue no earlier than it was first asked for.
+		k.offer = offer{fence, k.asked + span - span/100}
+		k.signal()
+	}
+}
+
+func (l listener) Check(id string) {
+	l.c.mu.Lock()
+	defer l.c.mu.Unlock()
+	switch k, now := l.c.claims[id], l.c.now(); {
+	case k == nil:
+	case k.holding():
+		l.c.schedule.renewBy(k, now, now)
+	default:
+		k.signal()
+	}
+}
+
+func (l listener) CheckAll() {
+	l.c.mu.Lock()
+	defer l.c.mu.Unlock()
+	for _, waiting := range l.c.lines {
+		waiting.pollNow()
+	}
+	now := l.c.now()
+	for _, k := range l.c.claims {
+		if k.holding() {
+			l.c.schedule.renewBy(k, now, now)
+		}
+	}
+}
