@@ -1,0 +1,153 @@
+//go:build unix
+
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+var stdio = []uintptr{0, 1, 2}
+
+// ErrWatchdog means that the watchdog died. The command's group has been sent
+// KILL, but nothing has seen it end.
+var ErrWatchdog = errors.New("the watchdog process died")
+
+// A Lock is what protects a command.
+type Lock interface {
+	// Context ends when the command must stop.
+	Context() context.Context
+	// Deadline is when the command must be gone. It moves as the lock is renewed.
+	Deadline() time.Time
+}
+
+// A Command is what to run.
+type Command struct {
+	Args []string
+	Env  []string // of a repeated name, the last counts
+	// Grace is how long before the lock's deadline the command gets TERM.
+	Grace time.Duration
+}
+
+// A Result says how a command ended.
+type Result struct {
+	Status syscall.WaitStatus
+	// Cut is set if the command was ended, or never begun, because of the lock.
+	Cut bool
+	// KeptInterrupt is set if the command had the terminal and was not passed a
+	// SIGINT: any that it got came from the keyboard, and this group missed it.
+	KeptInterrupt bool
+}
+
+// A Runner runs one command.
+type Runner struct {
+	link     link
+	watchdog int
+}
+
+// NewRunner starts a watchdog without waiting for it, so that it gets ready
+// while the lock is being taken. No other goroutine may be starting processes.
+func NewRunner() (*Runner, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, fmt.Errorf("start the watchdog: %w", err)
+	}
+	// The watchdog's end keeps its number, so as to displace none of the
+	// descriptors that the command is to inherit.
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, fmt.Errorf("start the watchdog: %w", err)
+	}
+	defer func() { _ = syscall.Close(ends[1]) }()
+	syscall.CloseOnExec(ends[0])
+	_ = syscall.SetNonblock(ends[0], true) // lets Close interrupt a read
+	r := &Runner{link: link{os.NewFile(uintptr(ends[0]), "link")}}
+	r.watchdog, err = syscall.ForkExec(self, []string{watchdogName, strconv.Itoa(ends[1])},
+		&syscall.ProcAttr{Files: stdio, Sys: &syscall.SysProcAttr{Setpgid: true}})
+	if err != nil {
+		_ = r.link.Close()
+		return nil, fmt.Errorf("start the watchdog: %w", err)
+	}
+	return r, nil
+}
+
+// Close ends the watchdog. It must not be called while Run is running.
+func (r *Runner) Close() {
+	_ = r.link.Close()
+	_ = syscall.Kill(r.watchdog, syscall.SIGKILL)
+	_, _ = syscall.Wait4(r.watchdog, nil, 0, nil)
+}
+
+// Run runs cmd under lock, passes it what arrives on signals, and returns when
+// it and all that it left in its process group have gone. A command that cannot
+// be started gives an *exec.Error.
+func (r *Runner) Run(cmd Command, lock Lock, signals chan os.Signal) (Result, error) {
+	path, err := exec.LookPath(cmd.Args[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return Result{}, err
+	}
+	if lock.Context().Err() != nil {
+		return Result{Cut: true}, nil
+	}
+	c := control{link: r.link, tty: openTerminal(), signals: signals, eager: standsAlone()}
+	defer func() {
+		signal.Ignore(syscall.SIGTTOU) // caught, it would make a write from the background spin
+		_ = syscall.Close(int(c.tty))
+	}()
+	c.listen()
+	c.lent = c.eager && c.inForeground()
+	r.link.send(message{Kind: orderStart, Value: int64(cmd.Grace), Deadline: instantOf(lock.Deadline()), Foreground: c.lent})
+	r.link.sendWords(append([]string{path}, cmd.Args...))
+	r.link.sendWords((&exec.Cmd{Env: cmd.Env}).Environ())
+	return r.supervise(&c, cmd, lock)
+}
+
+func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
+	reports, ending := r.link.messages(), lock.Context().Done()
+	var signals <-chan os.Signal // they wait until there is a command to get them
+	interrupted := false
+	look := time.NewTimer(0)
+	defer look.Stop()
+	tell := func(order kind) {
+		deadline := lock.Deadline()
+		r.link.send(message{Kind: order, Value: int64(instantOf(deadline))})
+		// Looking again in half the time left to TERM brings the watchdog each
+		// renewal before it would act on this deadline.
+		look.Reset(max((time.Until(deadline)-cmd.Grace)/2, sweepEvery))
+	}
+	for {
+		select {
+		case <-look.C:
+			tell(orderDeadline)
+		case <-ending:
+			ending = nil
+			tell(orderEnd)
+		case sig := <-signals:
+			interrupted = interrupted || sig == syscall.SIGINT
+			tell(orderDeadline)
+			c.signalled(sig.(syscall.Signal))
+		case report, ok := <-reports:
+			switch {
+			case !ok:
+				c.abandon()
+				return Result{}, ErrWatchdog
+			case report.Kind == reportStarted:
+				c.pid, signals = int(report.Value), c.signals
+			case report.Kind == reportStopped:
+				tell(orderDeadline)
+				c.stopped(report)
+			case report.Kind == reportFailed:
+				return Result{}, &exec.Error{Name: cmd.Args[0], Err: syscall.Errno(report.Value)}
+			default:
+				return Result{Status: syscall.WaitStatus(report.Value), Cut: report.Cut, KeptInterrupt: c.lent && !interrupted}, nil
+			}
+		}
+	}
+}
