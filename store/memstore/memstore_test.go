@@ -1,0 +1,60 @@
+package memstore
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/driver/drivertest"
+)
+
+func (s *Store) size() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.locks)
+}
+
+func harness() drivertest.Harness {
+	return drivertest.Harness{
+		NewStore: func(*testing.T) driver.Store { return New() },
+		Litter:   func(_ *testing.T, s driver.Store) int { return s.(*Store).size() },
+		Delete: func(_ *testing.T, store driver.Store, name string) {
+			s := store.(*Store)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.locks, name)
+		},
+	}
+}
+
+func TestConformanceOnAFakeClock(t *testing.T) {
+	h := harness()
+	h.Wrap = synctest.Test
+	drivertest.Run(t, h)
+}
+
+func TestConformanceOnTheRealClock(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for real leases")
+	}
+	drivertest.Run(t, harness())
+}
+
+func TestLockThatNobodyComesBackToIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := New()
+		c := baton.New(s)
+		if _, err := c.Lock(t.Context(), "job", baton.TTL(time.Minute)); err != nil {
+			t.Fatal(err)
+		}
+		if err := c.Close(); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute + 1)
+		if s.size() != 0 || len(s.listeners) != 0 {
+			t.Fatalf("%d locks and %d listeners are left", s.size(), len(s.listeners))
+		}
+	})
+}
