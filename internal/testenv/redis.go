@@ -9,12 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// Redis is one throwaway server process. Its methods must not be called concurrently, Client and URL excepted.
+// Redis is one throwaway server process. Start, Kill, Freeze and Thaw must not be called concurrently.
 type Redis struct {
 	Addr string // host:port, the same across restarts
 	Dir  string // the working directory, where SAVE leaves dump.rdb
@@ -25,6 +26,7 @@ type Redis struct {
 	args    []string
 	client  *redis.Client
 	process *Process
+	running atomic.Bool // neither killed nor frozen
 }
 
 // StartRedis starts a server that keeps nothing on disk, and kills it when t ends. args are redis-server's own, such
@@ -39,7 +41,8 @@ func StartRedis(t T, args ...string) *Redis {
 // StartReplica starts a replica of the primary at addr, which may be a [Proxy], and waits until it is in step.
 func StartReplica(t T, addr string, args ...string) *Redis {
 	t.Helper()
-	r := StartRedis(t, append(replicaOf(addr), args...)...)
+	r := newRedis(t, replicaOf(addr), args...)
+	r.Start()
 	r.awaitReplicating()
 	return r
 }
@@ -80,6 +83,9 @@ func (r *Redis) Client() *redis.Client { return r.client }
 
 // Info returns one field of INFO, or "" if the server does not answer or has no such field.
 func (r *Redis) Info(field string) string {
+	if !r.running.Load() {
+		return ""
+	}
 	for _, section := range r.client.InfoMap(context.Background()).Val() {
 		if value, ok := section[field]; ok {
 			return value
@@ -112,6 +118,7 @@ func (r *Redis) Start() {
 		}
 		return bytes.Contains(output, []byte("Ready to accept connections")) || bytes.Contains(output, []byte("Sentinel ID is"))
 	})
+	r.running.Store(true)
 }
 
 // Log returns what the server has logged since it last started.
@@ -124,6 +131,7 @@ func (r *Redis) logFile() string { return filepath.Join(r.Dir, "redis.log") }
 
 // Kill ends the server with SIGKILL and waits for it. It is safe to repeat.
 func (r *Redis) Kill() {
+	r.running.Store(false)
 	if r.process != nil {
 		r.process.Kill()
 	}
@@ -143,6 +151,7 @@ func (r *Redis) Freeze() { r.signal(syscall.SIGSTOP) }
 func (r *Redis) Thaw() { r.signal(syscall.SIGCONT) }
 
 func (r *Redis) signal(sig os.Signal) {
+	r.running.Store(sig == syscall.SIGCONT)
 	if err := r.process.cmd.Process.Signal(sig); err != nil {
 		r.t.Fatalf("signal Redis at %s: %v", r.Addr, err)
 	}

@@ -2,9 +2,10 @@ package testenv
 
 import "net"
 
-func replicaOf(addr string) []string {
+// replicaOf returns a line for the configuration file, where a failover can rewrite it.
+func replicaOf(addr string) string {
 	host, port, _ := net.SplitHostPort(addr)
-	return []string{"--replicaof", host, port}
+	return "replicaof " + host + " " + port + "\n"
 }
 
 // awaitReplicating waits until r receives its primary's stream, which carries a ping each second. A link that is "up"
