@@ -1,0 +1,29 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path './.*'))
+
+# Runs a command in every module, and fails at the end if any run failed.
+in_modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
+
+.PHONY: test lint bench servers
+
+# The tests mostly sleep, so more of them run at once than there are cores.
+test: servers lint
+	@scripts/require.sh "$$(go env CC)" build-essential
+	$(call in_modules,BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 16 ./...)
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	$(call in_modules,go vet ./...)
+	$(call in_modules,"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...)
+
+# For example: make bench BENCHFLAGS='-rows contended -rounds 3'
+bench: servers
+	cd bench && go run . $(BENCHFLAGS)
+
+servers:
+	@scripts/require.sh "$${BATON_TEST_REDIS_SERVER:-redis-server}" $(if $(BATON_TEST_REDIS_SERVER),,redis-server)
+
+$(GOLANGCI_LINT):
+	@echo "golangci-lint $(GOLANGCI_LINT_VERSION) is missing: installing it into .tools/"
+	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
