@@ -1,0 +1,88 @@
+//go:build linux || darwin
+
+package filestore
+
+import (
+	"bufio"
+	"errors"
+	"io/fs"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// A bell is a session's named pipe, to which others write the ids of the claims
+// that it should check, one a line. It wakes nobody else, counts against no
+// per-user limit, and shows whether its session is alive.
+type bell struct {
+	path    string
+	pipe    *os.File
+	closing atomic.Bool
+	done    chan struct{}
+}
+
+func (d directory) listen(session string, l driver.Listener) (*bell, error) {
+	// A pipe with no reader would be swept up, so it gets its name once it is open.
+	draft := d.draft()
+	if err := unix.Mkfifo(draft, 0o600); err != nil {
+		return nil, &fs.PathError{Op: "mkfifo", Path: draft, Err: err}
+	}
+	pipe, err := os.OpenFile(draft, os.O_RDWR|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(draft))
+	}
+	b := &bell{path: d.join(session + bellSuffix), pipe: pipe, done: make(chan struct{})}
+	if err = d.share(pipe); err == nil {
+		err = os.Rename(draft, b.path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, pipe.Close(), os.Remove(draft))
+	}
+	go func() {
+		defer close(b.done)
+		for lines := bufio.NewReader(pipe); ; {
+			id, _, err := lines.ReadLine()
+			if err != nil || b.closing.Load() {
+				return
+			}
+			l.Check(string(id))
+		}
+	}()
+	return b, nil
+}
+
+func (b *bell) close() error {
+	err := unlessMissing(os.Remove(b.path))
+	b.closing.Store(true)
+	// On macOS, closing a named pipe does not interrupt its reader.
+	if _, err := b.pipe.WriteString("\n"); err == nil {
+		<-b.done
+	}
+	return errors.Join(err, b.pipe.Close())
+}
+
+// ring never blocks. If the session is stopped and its pipe full, word is lost.
+func (d directory) ring(session, id string) {
+	withBell(d.join(session+bellSuffix), func(fd int) { _, _ = unix.Write(fd, []byte(id+"\n")) })
+}
+
+func removeDeadBell(path string) { withBell(path, func(int) {}) }
+
+// withBell calls use if the bell's session is alive, and removes it if not.
+func withBell(path string, use func(fd int)) {
+	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENXIO) {
+		_ = os.Remove(path)
+	}
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd) //nolint:errcheck // a pipe has nothing to flush
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO {
+		use(fd)
+	}
+}

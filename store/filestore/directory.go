@@ -1,0 +1,106 @@
+package filestore
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// The files of a store. Any other file in its directory is left alone.
+const (
+	fenceFile   = "baton.fence"
+	queueSuffix = ".baton-lock" // after the digest of a name
+	bellSuffix  = ".baton-bell" // after the id of a session
+	draftSuffix = ".baton-new"  // a file that is not yet fit to be seen
+)
+
+func queueFile(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:]) + queueSuffix
+}
+
+// A directory makes files that all who may write to it can use.
+type directory struct {
+	path string
+	info fs.FileInfo
+}
+
+func openDirectory(path string) (d directory, err error) {
+	if d.path, err = filepath.Abs(path); err != nil {
+		return d, err
+	}
+	if err := os.MkdirAll(d.path, 0o700); err != nil {
+		return d, err
+	}
+	d.info, err = os.Stat(d.path)
+	return d, err
+}
+
+func (d directory) join(file string) string { return filepath.Join(d.path, file) }
+
+func (d directory) draft() string { return d.join(rand.Text() + draftSuffix) }
+
+func (d directory) files() ([]string, error) {
+	f, err := os.Open(d.path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // only read
+	return f.Readdirnames(0)
+}
+
+// open opens a regular file, never through a symbolic link.
+func (d directory) open(file string) (*os.File, fs.FileInfo, error) {
+	path := d.join(file)
+	f, err := openNoFollow(path, false)
+	var info fs.FileInfo
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil, err
+	case err != nil:
+		info, _ = os.Lstat(path) // only to explain err
+	default:
+		if info, err = f.Stat(); err == nil && info.Mode().IsRegular() {
+			return f, info, nil
+		}
+		_ = f.Close()
+	}
+	if info != nil && !info.Mode().IsRegular() {
+		err = unsafeFile(path, errors.New("not a regular file"))
+	}
+	return nil, nil, err
+}
+
+// create makes an empty file, unless there is one.
+func (d directory) create(file string) error {
+	path := d.join(file)
+	err := d.createAt(path)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+func (d directory) createAt(path string) error {
+	if !isShared(d.info) {
+		f, err := openNoFollow(path, true)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	}
+	// Dying between creation and chmod would leave a file that bars other users.
+	f, err := openNoFollow(d.draft(), true)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name()) //nolint:errcheck // a sweep removes what stays
+	if err := errors.Join(d.share(f), f.Close()); err != nil {
+		return err
+	}
+	return os.Link(f.Name(), path)
+}

@@ -1,0 +1,115 @@
+package filestore
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// sweepEvery is the least time between the full sweeps of a busy session.
+	sweepEvery = 5 * time.Second
+	// closingSweep is how many files a closing session looks at. It leaves fewer
+	// behind, so short-lived programs keep the directory small at a small cost.
+	closingSweep = 32
+	// draftLife is the age at which a draft counts as abandoned.
+	draftLife = time.Minute
+)
+
+// A sweeper removes the files that nobody will come back to. It reports no
+// errors: what it cannot remove is harmless, and is tried again.
+type sweeper struct {
+	mu       sync.Mutex
+	due      time.Time          // zero until the session has used the store
+	stop     context.CancelFunc // set while a sweep runs
+	finished bool
+	running  sync.WaitGroup
+}
+
+// nudge starts a full sweep in the background, if one is due.
+func (w *sweeper) nudge(s *Store) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	start := time.Now()
+	if w.due.IsZero() {
+		w.due = start.Add(sweepEvery)
+	}
+	if w.finished || w.stop != nil || start.Before(w.due) {
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	w.stop = stop
+	w.running.Go(func() {
+		defer stop()
+		s.sweep(ctx, math.MaxInt)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		// A large directory is swept for a twentieth of the time at most.
+		w.stop, w.due = nil, start.Add(max(sweepEvery, 20*time.Since(start)))
+	})
+}
+
+func (w *sweeper) finish(s *Store) {
+	w.mu.Lock()
+	used := !w.finished && !w.due.IsZero()
+	w.finished = true
+	if w.stop != nil {
+		w.stop()
+	}
+	w.mu.Unlock()
+	w.running.Wait()
+	if used {
+		s.sweep(context.Background(), closingSweep)
+	}
+}
+
+// sweep looks at up to limit files, chosen at random.
+func (s *Store) sweep(ctx context.Context, limit int) {
+	files, _ := s.dir.files()
+	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
+	for _, file := range files[:min(limit, len(files))] {
+		if ctx.Err() != nil {
+			return
+		}
+		s.sweepFile(file)
+	}
+}
+
+func (s *Store) sweepFile(file string) {
+	switch path := s.dir.join(file); {
+	case strings.HasSuffix(file, bellSuffix):
+		removeDeadBell(path)
+	case strings.HasSuffix(file, draftSuffix):
+		if info, err := os.Lstat(path); err == nil && s.wall().Sub(info.ModTime()).Abs() > draftLife {
+			_ = os.Remove(path)
+		}
+	case strings.HasSuffix(file, queueSuffix):
+		// A name in use is not locked, so a sweeper that is stopped cannot stall it.
+		value, err := s.dir.peek(file)
+		if err != nil {
+			return
+		}
+		snap, err := decodeSnapshot(value)
+		if err != nil || snap.boot != s.boot || !snap.queue.Expiry().After(s.stamp().now) {
+			_, _ = s.tidy(context.Background(), file, time.Time{})
+		}
+	}
+}
+
+// tidy removes a queue's file if nothing in it is alive, and returns its name.
+func (s *Store) tidy(ctx context.Context, file string, giveUp time.Time) (name string, err error) {
+	c, err := s.dir.lock(ctx, file, giveUp)
+	if err != nil {
+		return "", err
+	}
+	defer c.unlock()
+	err = s.change(c, func(snap *snapshot, _ time.Time) error {
+		name = snap.name
+		return nil
+	})
+	return name, err
+}

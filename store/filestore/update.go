@@ -1,0 +1,76 @@
+package filestore
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/batonlock/baton/internal/embedded"
+)
+
+// origin is the time that stands for an uptime of zero.
+var origin = time.Unix(0, 0)
+
+// A stamp ties the uptime of one boot to the wall clock.
+type stamp struct {
+	boot      string
+	now, wall time.Time
+}
+
+func (s *Store) stamp() stamp {
+	return stamp{boot: s.boot, now: origin.Add(s.uptime()), wall: s.wall().Round(0)}
+}
+
+// carryOver moves a queue from a former boot to this one. Every process of that
+// boot is gone, so only TTL holds and minimum holds stay. The wall clock says how
+// much of them has passed; if it has gone back, none has.
+func (s *snapshot) carryOver(to stamp) {
+	if s.boot == to.boot {
+		return
+	}
+	passed := max(to.wall.Sub(s.wall), 0)
+	for i := range s.queue.Holders {
+		r := &s.queue.Holders[i]
+		if !r.Claim.Fixed {
+			r.Deadline = time.Time{}
+		}
+		for _, t := range []*time.Time{&r.Since, &r.Deadline, &r.NotBefore} {
+			if !t.IsZero() {
+				*t = to.now.Add(t.Sub(s.now)).Add(-passed)
+			}
+		}
+	}
+	s.queue.Waiters, s.queue.Sessions = nil, nil
+}
+
+// outlivesBoot reports whether the queue must survive a power loss.
+func outlivesBoot(q *embedded.Queue, now time.Time) bool {
+	return slices.ContainsFunc(q.Holders, func(r embedded.Record) bool {
+		return r.Claim.Fixed && r.Deadline.After(now) || r.NotBefore.After(now)
+	})
+}
+
+// change runs step on the queue in a locked file. Unless that fails, it saves
+// the queue, or removes the file if nothing in it is alive.
+func (s *Store) change(c *cell, step func(*snapshot, time.Time) error) (err error) {
+	var snap snapshot
+	if c.value != nil {
+		if snap, err = decodeSnapshot(c.value); err != nil {
+			return unsafeFile(c.file.Name(), err)
+		}
+	}
+	at := s.stamp()
+	snap.carryOver(at)
+	durable := outlivesBoot(&snap.queue, at.now)
+	if err := step(&snap, at.now); err != nil {
+		return err
+	}
+	switch {
+	case !snap.queue.Expiry().After(at.now):
+		return c.remove(durable)
+	case snap.boot == at.boot && bytes.Equal(snap.encode(), c.value):
+		return nil
+	}
+	snap.stamp = at
+	return c.write(snap.encode(), durable || outlivesBoot(&snap.queue, at.now))
+}
