@@ -1,0 +1,95 @@
+package redisstore
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const (
+	slotCount = 16384
+	// longName is the length above which a helper key has a digest of the name.
+	longName = 64
+)
+
+// A keyspace names the keys. A helper key has the byte 0xff, which no UTF-8
+// name has, so it is never a lock's key.
+type keyspace struct {
+	prefix  string
+	cluster bool
+}
+
+// check makes sure that a hash tag after the prefix, or else one in it, decides
+// the slot of every key.
+func (k keyspace) check() error {
+	if _, tagged := hashTag(k.prefix); k.cluster && !tagged && strings.Contains(k.prefix, "{") {
+		return fmt.Errorf("prefix %q has a brace that starts no hash tag", k.prefix)
+	}
+	return nil
+}
+
+func (k keyspace) lock(name string) string { return k.prefix + name }
+
+// tag returns the hash tag that puts a helper key beside the lock key, or
+// nothing outside a Cluster.
+func (k keyspace) tag(lockKey string) string {
+	if !k.cluster {
+		return ""
+	}
+	return slotTags()[slot(lockKey)]
+}
+
+func (k keyspace) state(tag string) string { return k.prefix + tag + "\xffstate" }
+
+func (k keyspace) queue(tag, name string) string {
+	if len(name) > longName {
+		sum := sha256.Sum256([]byte(name))
+		return k.prefix + tag + "\xffQ" + hex.EncodeToString(sum[:16])
+	}
+	return k.prefix + tag + "\xffq" + name
+}
+
+// channels is the start of every session's channel.
+func (k keyspace) channels() string { return k.prefix + "wake:" }
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// pattern matches the lock keys whose names start with prefix.
+func (k keyspace) pattern(prefix string) string { return globEscaper.Replace(k.lock(prefix)) + "*" }
+
+func hashTag(key string) (string, bool) {
+	_, rest, _ := strings.Cut(key, "{")
+	tag, _, closed := strings.Cut(rest, "}")
+	return tag, closed && tag != ""
+}
+
+// slot is Redis Cluster's CRC-16 of the key or its hash tag.
+func slot(key string) uint16 {
+	if tag, ok := hashTag(key); ok {
+		key = tag
+	}
+	var crc uint16
+	for i := range len(key) {
+		x := crc>>8 ^ uint16(key[i])
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
+	}
+	return crc % slotCount
+}
+
+// slotTags has, for each slot, the least base-36 number that hashes to it.
+var slotTags = sync.OnceValue(func() *[slotCount]string {
+	var tags [slotCount]string
+	var buf [8]byte
+	for n, missing := int64(0), slotCount; missing > 0; n++ {
+		digits := strconv.AppendInt(buf[:0], n, 36)
+		if s := slot(string(digits)); tags[s] == "" {
+			tags[s] = "{" + string(digits) + "}"
+			missing--
+		}
+	}
+	return &tags
+})

@@ -1,0 +1,130 @@
+-- guard reads the clock, draws a fence, and decides whether this server may
+-- grant locks now. It runs first in every script that can grant or renew.
+--
+-- KEYS[1] is the state key: the last fence, then what has been seen of the
+-- server. It keeps facts, not decisions, since clients differ in their settings.
+-- ARGV[3] starts with the caller's settings.
+--
+-- It returns the time in ms; the fence; the rest of the state, for a caller that
+-- draws more fences; the server's run id; its number of replicas; whether that
+-- is news to the caller; why nothing may be granted, if so; a detail of that;
+-- and whether holders may put their claims back.
+local function guard(granting)
+  local FACTS = '>dc8dBBBBBddd'
+  local LEASE, BRIEF, RECENT = 15000, 3000, 60000
+  local NO_RUN = '\0\0\0\0\0\0\0\0'
+  local ORPHANED, PROMOTED = 1, 2
+
+  local known, reborn, grace, checks, watchReplicas, cluster = struct.unpack('>c8BdBBB', ARGV[3])
+  local clock = redis.call('TIME')
+  local micros = clock[1] * 1000000 + clock[2]
+  local now = (micros - micros % 1000) / 1000
+
+  local version, fence = 1, 0
+  local checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt =
+    0, NO_RUN, 0, 0, 0, 0, 0, 0, 0, 0, 0
+  local state = redis.call('GET', KEYS[1])
+  if state then
+    if #state ~= 62 or state:byte() ~= 1 then
+      return now, 0, '', run, 0, true, 'format'
+    end
+    version, fence, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt =
+      struct.unpack('>Bddc8dBBBBBddd', state)
+  end
+  fence = fence < micros and micros or fence + 1
+
+  -- No server restarts within 5 ms, so what INFO said stands for that long. But
+  -- one that can evict does so at any time.
+  local stale = now - checked >= 5 or now < checked
+  local gate, detail
+  if checks == 1 and (stale or evicts == 1 and granting) then
+    local function info(section)
+      local text = redis.pcall('INFO', section)
+      return type(text) == 'string' and text or ''
+    end
+    local function field(text, name)
+      local _, last = text:find(name, 1, true)
+      return last and text:match('^[^\r]*', last + 1)
+    end
+
+    local evictions = tonumber(field(info('stats'), '\nevicted_keys:'))
+    local suspect = evictions and evictions > evicted
+    if stale and evictions then
+      local server, memory = info('server'), info('memory')
+      local id = field(server, '\nrun_id:')
+      local uptime = tonumber(field(server, '\nuptime_in_seconds:'))
+      local limit = tonumber(field(memory, '\nmaxmemory:'))
+      local policy = field(memory, '\nmaxmemory_policy:')
+      local _, online = info('replication'):gsub('state=online', '')
+      if not (id and uptime and limit and policy) then
+        return now, 0, '', run, 0, true, 'info'
+      end
+      id = id:sub(1, 8)
+      evicts = limit > 0 and policy ~= 'noeviction' and 1 or 0
+
+      -- How long a change of replicas stops the grants. After a quiet time it
+      -- may be old news, which in a Cluster each slot would hear in turn.
+      local pause = now - checked < RECENT and LEASE or cluster == 0 and BRIEF or 0
+      if id ~= run or cluster == 1 and now - checked > LEASE then
+        -- The count does not say when. A server that has room has stopped, but
+        -- one that evicts any key may have taken this one.
+        suspect = evicts == 1 and evictions > (id == run and evicted or 0) and
+          (tonumber(field(memory, '\nused_memory:')) > 0.9 * limit or not state and policy:find('^allkeys'))
+      end
+      if id ~= run then
+        started = math.min(now, (clock[1] - uptime + 1) * 1000)
+        hadPast, opened, failover = run ~= NO_RUN and 1 or 0, 0, 0
+        if replicas > 1 and cluster == 0 then
+          -- Another replica may be the one that acknowledged the last grants.
+          failover, pausedUntil = PROMOTED, now + pause
+        end
+      elseif online == 0 and replicas > 0 and (failover ~= PROMOTED or now >= pausedUntil) then
+        failover, pausedUntil = ORPHANED, now + pause
+      elseif online > 0 and failover == ORPHANED then
+        failover = 0
+      end
+      run, replicas, checked = id, math.min(online, 255), now
+    elseif not evictions then
+      return now, 0, '', run, 0, true, 'info'
+    end
+    evicted, evictedAt = evictions, suspect and now or evictedAt
+  end
+
+  local restoring = false
+  if checks == 1 then
+    if known ~= run and known ~= NO_RUN or reborn == 1 then
+      hadPast = 1
+    end
+    local opens = started + (hadPast == 0 and grace > BRIEF and BRIEF or grace)
+    if now < opens and grace > 0 then
+      gate, detail, restoring = 'restart', opens - now, opened == 0
+    end
+    if failover ~= 0 and watchReplicas == 1 and now < pausedUntil and pausedUntil > (gate and opens or 0) then
+      gate, detail = failover == PROMOTED and 'promoted' or 'orphaned', pausedUntil - now
+      restoring = restoring or failover == PROMOTED and opened == 0
+    end
+    if now - evictedAt < LEASE then
+      gate, detail = 'evicting', redis.call('INFO', 'memory'):match('maxmemory_policy:([%w-]+)')
+    end
+  end
+  if granting and not gate then
+    opened = 1
+  end
+
+  local facts = struct.pack(FACTS, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt)
+  state = struct.pack('>Bd', version, fence) .. facts
+  local refused = redis.pcall('SET', KEYS[1], state).err
+  if refused then
+    if not refused:find('OOM', 1, true) then
+      error({err = refused})
+    end
+    -- Memory is full. Redis lets a script go on once it has written anything,
+    -- and releases and renewals must go on.
+    redis.call('DEL', KEYS[1])
+    redis.call('SET', KEYS[1], state)
+    if gate ~= 'evicting' then
+      gate, detail = 'full', nil
+    end
+  end
+  return now, fence, facts, run, replicas, gate or replicas > 0 or run ~= known, gate, detail, restoring
+end

@@ -1,0 +1,241 @@
+package redisstore
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// callTimeout bounds a call on a client whose own timeout is longer, so that a
+// dead connection costs only a small part of a lease.
+const callTimeout = 3 * time.Second
+
+// A node is one primary, as one session knows it.
+type node struct {
+	batcher
+	session *session
+	rdb     *redis.Client
+	ackWait time.Duration // how long WAIT may block
+
+	view    atomic.Pointer[view]
+	lastTag atomic.Pointer[string]
+}
+
+// A view is what the node last said of itself.
+type view struct {
+	run        string // the start of its run id
+	reborn     bool   // it has had another
+	replicated bool
+	settings   string // the script's third argument
+}
+
+func newNode(s *session, rdb *redis.Client) *node {
+	if t := rdb.Options().ReadTimeout; t <= 0 || t > callTimeout {
+		rdb = rdb.WithTimeout(callTimeout)
+	}
+	n := &node{session: s, rdb: rdb, ackWait: max(rdb.Options().ReadTimeout/3, time.Millisecond)}
+	n.batcher = batcher{send: n.send, open: s.open, idle: make(chan *batch)}
+	n.view.Store(n.newView(noRun, false, false))
+	return n
+}
+
+const noRun = "\x00\x00\x00\x00\x00\x00\x00\x00"
+
+// newView packs the settings as guard.lua reads them.
+func (n *node) newView(run string, reborn, replicated bool) *view {
+	s := n.session
+	flag := func(on bool) byte { return byte(pick(on, 1, 0)) }
+	b := append([]byte(run), flag(reborn))
+	b = binary.BigEndian.AppendUint64(b, math.Float64bits(float64(millis(s.restartGrace))))
+	b = append(b, flag(!s.skipChecks), flag(s.replicas == anyReplica), flag(s.keys.cluster))
+	return &view{run, reborn, replicated, string(b) + s.id + s.keys.channels()}
+}
+
+// learn updates the view. A new run id means a restart or a failover, after
+// which every claim wants checking.
+func (n *node) learn(a *answer) {
+	old := n.view.Load()
+	if len(a.run) != len(noRun) || a.fence == 0 || a.run == old.run && old.replicated == (a.replicas > 0) {
+		return
+	}
+	changed := old.run != noRun && a.run != old.run
+	if n.view.CompareAndSwap(old, n.newView(a.run, old.reborn || changed, a.replicas > 0)) && changed {
+		n.session.listener.CheckAll()
+	}
+}
+
+// once is a command that go-redis must not resend. Only the baton client does
+// that, since it must know that an outcome was in doubt.
+type once struct{ *redis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
+// A call is the script call for the operations in one slot.
+type call struct {
+	ops []*op
+	cmd *redis.Cmd
+}
+
+// send runs the operations in one round trip, and sets their results.
+func (n *node) send(ops []*op) {
+	var calls []call
+	if n.session.keys.cluster {
+		n.lastTag.Store(&ops[0].tag)
+		slices.SortStableFunc(ops, func(a, b *op) int { return strings.Compare(a.tag, b.tag) })
+	}
+	for start, i := 0, 1; i <= len(ops); i++ {
+		if i == len(ops) || ops[i].tag != ops[start].tag {
+			calls = append(calls, call{ops: ops[start:i]})
+			start = i
+		}
+	}
+	n.exchange(calls, false)
+
+	// NOSCRIPT means that nothing ran.
+	calls = slices.DeleteFunc(calls, func(c call) bool { return c.cmd.Err() == nil || !redis.HasErrorPrefix(c.cmd.Err(), "NOSCRIPT") })
+	if len(calls) > 0 {
+		n.exchange(calls, true)
+	}
+}
+
+// exchange makes the calls on one connection. WAIT must follow on that very
+// connection: on any other it reports success for writes that it never saw.
+func (n *node) exchange(calls []call, load bool) {
+	ctx, v := context.Background(), n.view.Load()
+	acks := n.acksFor(calls, v)
+	for i := range calls {
+		calls[i].cmd = redis.NewCmd(ctx, n.arguments(calls[i].ops, v, load && i == 0)...)
+	}
+	sent := time.Now()
+	unacknowledged := errResend
+	if len(calls) == 1 && acks == 0 {
+		_ = n.rdb.Process(ctx, once{calls[0].cmd}) // the command has the error
+	} else {
+		pipe := n.rdb.Pipeline()
+		for _, c := range calls {
+			_ = pipe.Process(ctx, once{c.cmd})
+		}
+		var acked *redis.Cmd
+		if acks > 0 {
+			acked = pipe.Do(ctx, "wait", acks, n.ackWait.Milliseconds())
+		}
+		_, _ = pipe.Exec(ctx) // each command has its error
+		if acks > 0 {
+			unacknowledged = checkAcks(acked, acks)
+		}
+	}
+	for _, c := range calls {
+		n.deliver(c, sent, unacknowledged)
+	}
+}
+
+// acksFor returns how many replicas must acknowledge the calls.
+func (n *node) acksFor(calls []call, v *view) int {
+	acks := n.session.replicas
+	if acks == anyReplica {
+		acks = int(pick(v.replicated, 1, 0))
+	}
+	relied := func(o *op) bool { return o.kind.acquires() || o.kind == renew }
+	if acks == 0 || !slices.ContainsFunc(calls, func(c call) bool { return slices.ContainsFunc(c.ops, relied) }) {
+		return 0
+	}
+	return acks
+}
+
+func checkAcks(acked *redis.Cmd, want int) error {
+	got, err := acked.Int()
+	var refusal redis.Error
+	switch {
+	case errors.As(err, &refusal) && (redis.IsPermissionError(err) || strings.Contains(err.Error(), "unknown command")):
+		return fmt.Errorf("%w: WAIT is refused, so a failover could lose a lock: grant +wait, or waive the check with replicas=0 (redisstore.Replicas)", driver.ErrUnsafe)
+	case err != nil:
+		return driver.Unavailable(err)
+	case got < want:
+		return fmt.Errorf("%w: %d of %d replicas acknowledged in time", driver.ErrUnavailable, got, want)
+	}
+	return nil
+}
+
+func (n *node) arguments(ops []*op, v *view, load bool) []any {
+	state := n.session.keys.state(ops[0].tag)
+	if ops[0].kind == probe {
+		ops = nil
+	}
+	args := make([]any, 0, 7+4*len(ops))
+	if load {
+		args = append(args, "eval", batchScript.source)
+	} else {
+		args = append(args, "evalsha", batchScript.sha)
+	}
+	args = append(args, 1+2*len(ops), state)
+
+	kinds := make([]byte, len(ops))
+	var life any = ""
+	common := int64(-1)
+	for i, o := range ops {
+		args = append(args, o.lock)
+		kinds[i] = byte(o.kind)
+		if o.kind == try || o.kind == wait || o.kind == renew {
+			if common == -1 {
+				common, life = o.life, o.life
+			} else if common != o.life {
+				life = ""
+			}
+		}
+	}
+	for _, o := range ops {
+		args = append(args, o.queue)
+	}
+	args = append(args, kinds, life, v.settings)
+	for _, o := range ops {
+		args = append(args, o.record)
+	}
+	for _, o := range ops {
+		if o.kind == renew {
+			args = append(args, o.terms)
+		}
+	}
+	return args
+}
+
+// deliver sets the results of one call. unacknowledged is what becomes of its
+// grants and renewals if they need a replica.
+func (n *node) deliver(c call, sent time.Time, unacknowledged error) {
+	for _, o := range c.ops {
+		o.result = result{sent: sent}
+	}
+	var a *answer
+	reply, err := c.cmd.Result()
+	if err == nil {
+		a, err = decode(reply, c.ops)
+	}
+	if err != nil {
+		for _, o := range c.ops {
+			o.result = result{err: driver.Unavailable(err)}
+		}
+		return
+	}
+	n.learn(a)
+	s := n.session
+	needsReplica := s.replicas > 0 || s.replicas == anyReplica && a.replicas > 0
+	for _, o := range c.ops {
+		o.call = a
+		switch {
+		case o.kind == renew && a.fence == 0:
+			o.err = a.unsafe()
+		case needsReplica && o.holds():
+			o.err = unacknowledged
+		}
+	}
+	s.hear(a.word)
+}

@@ -1,0 +1,130 @@
+package redisstore
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// A record is a claim as Redis keeps it:
+//
+//	baton1 ID SESSION MODE TERM MINHOLD PID "HOST" "LABEL"
+//
+// A holder's line adds its fence after a tab. Unless it is a lone exclusive
+// holder, whose deadline is the key's TTL, three more fields follow: its
+// deadline, the end of its minimum hold, and whether it is revoked. The scripts
+// rely on the widths of ID and SESSION.
+const sessionLen = 10
+
+// millis rounds up, so that Redis never keeps a claim for less than was asked.
+func millis(d time.Duration) int64 {
+	return int64((max(d, 0) + time.Millisecond - 1) / time.Millisecond)
+}
+
+func appendRecord(b []byte, c *driver.Claim, session string) []byte {
+	b = append(b, "baton1 "...)
+	b = append(append(b, c.ID...), ' ')
+	b = append(b, session...)
+	switch c.Mode {
+	case driver.Exclusive:
+		b = append(b, " x "...)
+	case driver.Shared:
+		b = append(b, " s "...)
+	case driver.Permit:
+		b = fmt.Appendf(b, " p%d/%d ", c.Permits, c.Limit)
+	}
+	term := byte('l')
+	if c.Fixed {
+		term = 't'
+	}
+	b = append(strconv.AppendInt(append(b, term), millis(c.Life), 10), ' ')
+	b = append(strconv.AppendInt(b, millis(c.MinHold), 10), ' ')
+	b = append(strconv.AppendInt(b, int64(c.Owner.PID), 10), ' ')
+	b = append(strconv.AppendQuote(b, c.Owner.Host), ' ')
+	return strconv.AppendQuote(b, c.Owner.Label)
+}
+
+// record returns the claim's record, followed by its fence if it is a line.
+func record(c *driver.Claim, session string, line bool) string {
+	var buf [192]byte
+	b := appendRecord(buf[:0], c, session)
+	if line {
+		b = strconv.AppendInt(append(b, '\t'), c.Fence, 10)
+	}
+	return string(b)
+}
+
+// parseRecord returns the claim and its session.
+func parseRecord(name, text string) (c driver.Claim, session string, ok bool) {
+	f := strings.SplitN(text, " ", 8)
+	if len(f) != 8 || f[0] != "baton1" || f[4] == "" {
+		return c, "", false
+	}
+	var p numbers
+	c = driver.Claim{Name: name, ID: f[1], Fixed: f[4][0] == 't', Life: p.millis(f[4][1:]), MinHold: p.millis(f[5])}
+	c.Owner.PID = int(p.int(f[6]))
+	switch f[3] {
+	case "x":
+	case "s":
+		c.Mode = driver.Shared
+	default:
+		permits, limit, _ := strings.Cut(strings.TrimPrefix(f[3], "p"), "/")
+		c.Mode, c.Permits, c.Limit = driver.Permit, int(p.int(permits)), int(p.int(limit))
+	}
+	host, err := strconv.QuotedPrefix(f[7])
+	if err != nil {
+		return c, "", false
+	}
+	c.Owner.Host, _ = strconv.Unquote(host)
+	c.Owner.Label, err = strconv.Unquote(strings.TrimPrefix(f[7][len(host):], " "))
+	return c, f[2], err == nil && !p.failed
+}
+
+// parseHolders returns the live holders in a lock key's value. Times are the
+// server's, in milliseconds.
+func parseHolders(name, value string, now, ttl int64) (holders []driver.Entry, ok bool) {
+	for line := range strings.SplitSeq(value, "\n") {
+		f := strings.Split(line, "\t")
+		c, _, ok := parseRecord(name, f[0])
+		if !ok || len(f) != 2 && len(f) != 5 {
+			return nil, false
+		}
+		var p numbers
+		e := driver.Entry{Claim: c, Left: duration(ttl)}
+		e.Fence, e.MinHold = p.int(f[1]), 0
+		e.Age = age(e.Fence, now)
+		if len(f) == 5 {
+			e.Left, e.MinHold, e.Revoked = duration(max(p.int(f[2])-now, 0)), duration(max(p.int(f[3])-now, 0)), f[4] == "1"
+		}
+		if p.failed {
+			return nil, false
+		}
+		if e.Left != 0 || e.MinHold > 0 {
+			holders = append(holders, e)
+		}
+	}
+	return holders, true
+}
+
+// age reads a fence or a ticket as the time in microseconds when it was drawn.
+func age(drawn, now int64) time.Duration { return duration(max(now-drawn/1000, 0)) }
+
+func duration(ms int64) time.Duration { return time.Duration(min(ms, 1<<42)) * time.Millisecond }
+
+func foreignHolder(name string, ttl int64) []driver.Entry {
+	return []driver.Entry{{Claim: driver.Claim{Name: name}, Left: duration(ttl), Foreign: true}}
+}
+
+// numbers parses fields, and remembers whether any was bad.
+type numbers struct{ failed bool }
+
+func (p *numbers) int(s string) int64 {
+	n, err := strconv.ParseUint(s, 10, 63)
+	p.failed = p.failed || err != nil
+	return int64(n)
+}
+
+func (p *numbers) millis(s string) time.Duration { return duration(p.int(s)) }

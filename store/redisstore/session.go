@@ -1,0 +1,150 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// briskPoll is a waiter's pace where no message will wake it.
+const briskPoll = 20 * time.Millisecond
+
+// A session is one baton.Client's use of the store.
+type session struct {
+	*Store
+	id       string
+	rdb      redis.UniversalClient
+	listener driver.Listener
+
+	open       context.Context // ends at Close
+	shut       context.CancelFunc
+	disconnect func() error
+
+	router
+	subscribing sync.Once
+	subscribed  atomic.Bool
+}
+
+// Open implements driver.Store.
+func (s *Store) Open(l driver.Listener) driver.Session {
+	se := &session{Store: s, id: rand.Text()[:sessionLen], listener: l}
+	se.rdb, se.disconnect = s.connect()
+	se.open, se.shut = context.WithCancel(context.Background())
+	if rdb, ok := se.rdb.(*redis.Client); ok {
+		se.only = newNode(se, rdb)
+	}
+	return se
+}
+
+func (s *session) Close() error {
+	s.shut()
+	return s.disconnect()
+}
+
+func (s *session) newOp(k kind, c *driver.Claim) *op {
+	o := &op{kind: k, lock: s.keys.lock(c.Name), record: record(c, s.id, !k.acquires())}
+	o.tag = s.keys.tag(o.lock)
+	o.queue = s.keys.queue(o.tag, c.Name)
+	return o
+}
+
+func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
+	plain := c.Mode == driver.Exclusive && c.MinHold == 0
+	o := s.newOp(pick(plain, pick(queue, wait, try), pick(queue, waitAny, tryAny)), &c)
+	o.life = millis(c.Life)
+	if err := s.do(ctx, o); err != nil {
+		return driver.Status{}, err
+	}
+	switch o.code {
+	case "":
+		return driver.Status{Grant: driver.Grant{Fence: o.call.fence, Until: o.sent.Add(c.Life)}}, nil
+	case "held":
+		return driver.Status{Grant: driver.Grant{Fence: o.rest.int(0), Until: o.sent.Add(c.Life)}}, nil
+	case "limit":
+		return driver.Status{}, driver.LimitMismatch(c.Limit, int(o.rest.int(0)))
+	}
+	if err := o.call.unsafe(); err != nil {
+		return driver.Status{}, err
+	}
+	if queue {
+		s.subscribe()
+	}
+	return s.refusal(c.Name, o), nil
+}
+
+// refusal reads the result of an acquire that must wait.
+func (s *session) refusal(name string, o *op) driver.Status {
+	status := driver.Status{Ticket: o.rest.int(0), Recheck: driver.Heartbeat}
+	left := o.rest.int(1)
+	if o.code == "foreign" {
+		status.Holders = foreignHolder(name, left)
+	} else {
+		status.Holders, _ = parseHolders(name, o.rest.text(3), o.rest.int(2), left)
+	}
+	switch {
+	case len(status.Holders) == 0 && o.call.pause > 0:
+		status.Pause, status.PauseReason = o.call.pause, pauseReasons[o.call.gate]
+		status.Recheck = min(status.Recheck, status.Pause)
+	case o.code == "foreign" || !s.subscribed.Load():
+		status.Recheck = briskPoll
+	}
+	if left >= 0 {
+		status.Recheck = min(status.Recheck, duration(left+1)) // expiry sends no message
+	}
+	return status
+}
+
+func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
+	ops := make([]*op, len(batch))
+	for i := range batch {
+		r := &batch[i]
+		o := s.newOp(renew, &r.Claim)
+		o.life = millis(r.For)
+		o.terms = strconv.FormatInt(o.life, 10) + " " + strconv.FormatInt(millis(r.Left), 10)
+		ops[i] = o
+	}
+	for i, res := range s.doAll(ctx, ops, time.Now()) {
+		r := &batch[i]
+		r.Until, r.Err = res.sent.Add(r.For), res.failure()
+		if res.code == "left" {
+			// Redis counts in whole milliseconds.
+			r.Until = res.sent.Add(max(r.For, duration(res.rest.int(0)-2)))
+		}
+	}
+}
+
+func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {
+	k := pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
+	return s.do(ctx, s.newOp(k, &c))
+}
+
+func (s *session) Downgrade(ctx context.Context, c driver.Claim) error {
+	return s.do(ctx, s.newOp(downgrade, &c))
+}
+
+func (s *session) Revoke(ctx context.Context, c driver.Claim, now bool) error {
+	return s.do(ctx, s.newOp(pick(now, revokeNow, revoke), &c))
+}
+
+// Probe runs the guard on each node in use. If one has restarted, the holders
+// hear of it in time to put their claims back.
+func (s *session) Probe(ctx context.Context) {
+	s.subscribe()
+	for _, tag := range s.tagsInUse() {
+		go s.doAll(ctx, []*op{{kind: probe, tag: tag, lock: s.keys.state(tag)}}, time.Now())
+	}
+}
+
+func pick(first bool, a, b kind) kind {
+	if first {
+		return a
+	}
+	return b
+}
