@@ -1,0 +1,145 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/batonlock/baton"
+)
+
+// noticeAfter spares the user a notice of waits too short to see.
+const noticeAfter = 200 * time.Millisecond
+
+// acquireFlags say how to take a lock, and how long to wait for it.
+type acquireFlags struct {
+	flags *pflag.FlagSet
+
+	nonblock    bool
+	wait        duration
+	busyStatus  int
+	shared      bool
+	limit       int
+	holdAtLeast duration
+	label       string
+}
+
+// flockAliases are flock(1)'s other spellings.
+var flockAliases = map[string]string{"nb": "nonblock", "nonblocking": "nonblock", "timeout": "wait"}
+
+func (a *acquireFlags) register(flags *pflag.FlagSet) {
+	a.flags = flags
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if usual, ok := flockAliases[name]; ok {
+			name = usual
+		}
+		return pflag.NormalizedName(name)
+	})
+	exclusive := func(text string) error {
+		on, err := strconv.ParseBool(text)
+		a.shared = a.shared && !on
+		return err
+	}
+	flags.BoolVarP(&a.nonblock, "nonblock", "n", false, "do not wait")
+	flags.VarP(&a.wait, "wait", "w", "wait at most this long, such as 3s or 0.5 (default for ever)")
+	flags.IntVarP(&a.busyStatus, "conflict-exit-code", "E", exitBusy, "exit `status` when the lock is busy")
+	flags.BoolVarP(&a.shared, "shared", "s", false, "take a shared lock")
+	flags.BoolFuncP("exclusive", "x", "take an exclusive lock (default)", exclusive)
+	flags.BoolFuncP("exclusive-e", "e", "", exclusive)
+	flags.Lookup("exclusive-e").Hidden = true
+	flags.IntVar(&a.limit, "limit", 0, "let up to `N` commands hold the lock at once")
+	flags.Var(&a.holdAtLeast, "hold-at-least", "keep the lock taken this long, even after baton exits")
+	flags.StringVar(&a.label, "label", "", "`text` shown to those who find the lock busy")
+}
+
+func (a *acquireFlags) options() ([]baton.Option, error) {
+	if a.busyStatus < 0 || a.busyStatus > 255 {
+		return nil, fmt.Errorf("-E %d: an exit status is 0 to 255", a.busyStatus)
+	}
+	options := []baton.Option{baton.Label(a.label)}
+	switch {
+	case a.nonblock:
+		options = append(options, baton.Wait(0))
+	case a.wait.given:
+		options = append(options, baton.Wait(a.wait.Duration))
+	}
+	switch limited := a.flags.Changed("limit"); {
+	case limited && (a.shared || a.flags.Changed("exclusive") || a.flags.Changed("exclusive-e")):
+		return nil, errors.New("--limit cannot be combined with -s or -x")
+	case limited && a.limit < 1:
+		return nil, fmt.Errorf("--limit %d: want 1 or more", a.limit)
+	case limited:
+		options = append(options, baton.Permits(1, a.limit))
+	case a.shared:
+		options = append(options, baton.Shared())
+	}
+	if a.holdAtLeast.Duration > 0 {
+		options = append(options, baton.HoldAtLeast(a.holdAtLeast.Duration))
+	}
+	return options, nil
+}
+
+// acquire takes the lock, unless one of signals comes first.
+func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name string, options []baton.Option, signals <-chan os.Signal) (*baton.Hold, error) {
+	waiting, stopWaiting := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	var caught os.Signal
+	helpers.Go(func() {
+		select {
+		case caught = <-signals:
+			stopWaiting()
+		case <-waiting.Done():
+		}
+	})
+	if term.IsTerminal(syscall.Stderr) {
+		helpers.Go(func() { sayWhoHolds(waiting, locks, name) })
+	}
+	hold, err := locks.Lock(waiting, name, options...)
+	stopWaiting()
+	helpers.Wait()
+
+	switch {
+	case caught != nil:
+		if err == nil {
+			_ = hold.Unlock(ctx) // if this fails, the lease frees it
+		}
+		e := signalExit(caught.(syscall.Signal))
+		e.reason = fmt.Errorf("stopped waiting for %q: %v", name, caught)
+		return nil, e
+	case err == nil:
+		return hold, nil
+	case errors.Is(err, baton.ErrBusy) && !isOutage(err):
+		return nil, &exit{status: a.busyStatus, reason: err}
+	}
+	return nil, storeExit(err)
+}
+
+func sayWhoHolds(waiting context.Context, locks *baton.Client, name string) {
+	for {
+		select {
+		case <-waiting.Done():
+			return
+		case <-time.After(noticeAfter):
+		}
+		info, err := locks.Inspect(waiting, name)
+		if err != nil || len(info.Holders) == 0 || waiting.Err() != nil {
+			continue
+		}
+		notice := fmt.Sprintf("waiting for %q, held by %v", name, info.Holders[0])
+		if others := len(info.Holders) - 1; others > 0 {
+			notice += fmt.Sprintf(" and %d more", others)
+		}
+		say(notice)
+		return
+	}
+}

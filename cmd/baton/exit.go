@@ -1,0 +1,89 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/internal/job"
+)
+
+// Exit statuses, from sysexits.h and the shell.
+const (
+	exitBusy        = 1
+	exitUsage       = 64
+	exitUnavailable = 69
+	exitOS          = 71
+	exitLost        = 75
+	exitCannotRun   = 126
+	exitNotFound    = 127
+	exitSignalBase  = 128
+)
+
+// An exit is an error that says how the program ends. Any other error is a
+// usage error.
+type exit struct {
+	status int
+	reason error // nil where the status is the command's own
+
+	// interrupted is set if SIGINT ended the work, and groupMissedIt if the
+	// rest of baton's process group has yet to hear of it.
+	interrupted, groupMissedIt bool
+}
+
+func (e *exit) Error() string { return "exit status " + strconv.Itoa(e.status) }
+
+func signalExit(sig syscall.Signal) *exit {
+	return &exit{status: exitSignalBase + int(sig), interrupted: sig == syscall.SIGINT}
+}
+
+// storeExit classifies an error from the library, other than a busy lock.
+func storeExit(err error) *exit {
+	switch {
+	case isOutage(err):
+		return &exit{status: exitUnavailable, reason: err}
+	case errors.Is(err, baton.ErrLost):
+		return &exit{status: exitLost, reason: err}
+	}
+	return &exit{status: exitUsage, reason: err}
+}
+
+func isOutage(err error) bool {
+	return errors.Is(err, baton.ErrUnavailable) || errors.Is(err, baton.ErrUnsafe)
+}
+
+func exitWith(err error) {
+	if err == nil {
+		return
+	}
+	e, ok := errors.AsType[*exit](err)
+	if !ok {
+		e = &exit{status: exitUsage, reason: err}
+	}
+	if e.reason != nil {
+		say(e.reason.Error())
+	}
+	if e.interrupted {
+		job.Interrupt(e.groupMissedIt)
+	}
+	os.Exit(e.status)
+}
+
+// say writes text to standard error as one line with no control characters.
+func say(text string) {
+	var line strings.Builder
+	for _, r := range strings.TrimPrefix(text, "baton: ") {
+		if strconv.IsGraphic(r) {
+			line.WriteRune(r)
+		} else {
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	fmt.Fprintln(os.Stderr, "baton:", line.String())
+}

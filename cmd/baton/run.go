@@ -1,0 +1,176 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/job"
+)
+
+// minGrace is the time that even KILL needs to take effect before a deadline.
+const minGrace = 50 * time.Millisecond
+
+type runCommand struct {
+	acquireFlags
+	store *storeFlag
+
+	script                   string
+	lease, grace, holdAtMost duration
+}
+
+func newRunCommand(store *storeFlag) *cobra.Command {
+	r := &runCommand{store: store}
+	cmd := &cobra.Command{
+		Use:   "run [flags] NAME -- COMMAND [ARG...]",
+		Short: "Run a command while holding a lock",
+		Long: `Run a command while holding a lock.
+
+If the lock is lost, the command's process group gets TERM, then KILL, both
+before anyone else can have the lock. The command sees BATON_NAME and BATON_FENCE.
+
+Exit status: the command's; 128+n for signal n; 1 (or -E) busy; 64 usage;
+69 store down or unsafe; 71 system error; 75 lock lost or --hold-at-most
+reached; 126 command cannot be run; 127 command not found.`,
+		Example: `  baton run --store local demo -- echo hello
+  baton run --store redis://host:6379 -w 30s deploy -- ./deploy.sh
+  baton run -n -E 0 --hold-at-least 50s nightly -c 'report | mail ops'`,
+		DisableFlagsInUseLine: true,
+		RunE:                  r.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	r.register(flags)
+	flags.Var(&r.holdAtMost, "hold-at-most", "end the command after this long")
+	flags.Var(&r.lease, "lease", "how long the lock outlives a crash (default "+driver.DefaultLease.String()+")")
+	flags.Var(&r.grace, "grace", "time between TERM and KILL (default a third of the lease)")
+	flags.StringVarP(&r.script, "command", "c", "", "run this `string` with $SHELL, in place of COMMAND")
+	return cmd
+}
+
+// split finds the lock's name and the command among args, of which dash came
+// before the first "--".
+func (r *runCommand) split(args []string, dash int) (name string, command []string, err error) {
+	if r.flags.Changed("command") {
+		if len(args) != 1 {
+			return "", nil, errors.New("want NAME -c 'STRING', with no other arguments")
+		}
+		return args[0], []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", r.script}, nil
+	}
+	switch {
+	case dash == 1 && len(args) > 1:
+		return args[0], args[1:], nil
+	case dash == 0 && len(args) > 2 && args[1] == "--": // a name that looks like a flag
+		return args[0], args[2:], nil
+	}
+	return "", nil, errors.New("want NAME -- COMMAND [ARG...], or NAME -c 'STRING'")
+}
+
+// timing returns the grace, and the options that depend on it.
+func (r *runCommand) timing() (time.Duration, []baton.Option, error) {
+	lease := r.lease.or(driver.DefaultLease)
+	grace := max(r.grace.or(lease/3), minGrace)
+	options := []baton.Option{baton.Lease(lease), baton.Grace(grace)}
+	if r.holdAtMost.given {
+		if r.holdAtMost.Duration == 0 || r.holdAtMost.Duration < r.holdAtLeast.Duration {
+			return 0, nil, errors.New("--hold-at-most must be above zero, and no less than --hold-at-least")
+		}
+		// The library's cap is on the deadline, by which KILL is due.
+		options = append(options, baton.HoldAtMost(r.holdAtMost.Duration+grace))
+	}
+	return grace, options, nil
+}
+
+func (r *runCommand) run(cmd *cobra.Command, args []string) error {
+	ctx := cmd.Context()
+	name, command, err := r.split(args, cmd.ArgsLenAtDash())
+	if err != nil {
+		return err
+	}
+	options, err := r.options()
+	if err != nil {
+		return err
+	}
+	grace, timing, err := r.timing()
+	if err != nil {
+		return err
+	}
+
+	runner, err := job.NewRunner()
+	if err != nil {
+		return &exit{status: exitOS, reason: err}
+	}
+	defer runner.Close()
+	locks, err := r.store.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = locks.Close() }()
+	signals := make(chan os.Signal, 32)
+	job.Notify(signals)
+	hold, err := r.acquire(ctx, locks, name, append(options, timing...), signals)
+	if err != nil {
+		return err
+	}
+
+	env := append(os.Environ(), "BATON_NAME="+name, "BATON_FENCE="+strconv.FormatInt(hold.Fence(), 10))
+	granted := time.Now()
+	result, err := runner.Run(job.Command{Args: command, Env: env, Grace: grace}, hold, signals)
+	if errors.Is(err, job.ErrWatchdog) {
+		return &exit{status: exitOS, reason: fmt.Errorf("%w: the command was killed, and the lock is left to expire", err)}
+	}
+	capped := r.reachedMaximum(min(time.Since(granted), hold.Deadline().Sub(granted)-grace))
+	released := hold.Unlock(ctx)
+	switch {
+	case err != nil:
+		return startExit(err)
+	case result.Cut && capped:
+		return &exit{status: exitLost, reason: fmt.Errorf("--hold-at-most %v reached on %q: the command was ended", r.holdAtMost.Duration, name)}
+	case result.Cut && !errors.Is(released, baton.ErrLost):
+		return &exit{status: exitLost, reason: fmt.Errorf("lock lost: %q was not renewed in time", name)}
+	case errors.Is(released, baton.ErrLost):
+		return storeExit(released)
+	case released != nil:
+		say(fmt.Sprintf("the lock is left to expire: %s", strings.TrimPrefix(released.Error(), "baton: ")))
+	}
+	return commandExit(result)
+}
+
+// reachedMaximum reports whether a hold that was good for so long was ended by
+// --hold-at-most. That counts from the request, a little before the grant.
+func (r *runCommand) reachedMaximum(held time.Duration) bool {
+	return r.holdAtMost.given && held >= r.holdAtMost.Duration-500*time.Millisecond
+}
+
+// startExit classifies a command that could not be started, as a shell does.
+func startExit(err error) *exit {
+	switch {
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		return &exit{status: exitNotFound, reason: err}
+	case errors.Is(err, syscall.ENOEXEC):
+		err = fmt.Errorf("%w (a script needs a #! line)", err)
+	}
+	return &exit{status: exitCannotRun, reason: err}
+}
+
+func commandExit(result job.Result) *exit {
+	if !result.Status.Signaled() {
+		return &exit{status: result.Status.ExitStatus()}
+	}
+	e := signalExit(result.Status.Signal())
+	e.groupMissedIt = result.KeptInterrupt
+	return e
+}
