@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	_ "embed"
+	"errors"
+	"math"
+	"net"
+	"time"
+
+	"github.com/bsm/redislock"
+	"github.com/go-redsync/redsync/v4"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+	"github.com/redis/rueidis/rueidislock"
+)
+
+const (
+	peerTTL    = 15 * time.Second // baton's default lease
+	peerRetry  = 2 * time.Millisecond
+	setNXRetry = 100 * time.Millisecond
+)
+
+// subject names the contender that the others, its peers, are compared with.
+const subject = "baton"
+
+// contender is a lock library with its settings.
+type contender struct {
+	name    string // for -contenders
+	title   string
+	connect func(*endpoint) (client, error)
+}
+
+// client is one connection pool, as one process would have.
+type client struct {
+	lock  func(ctx context.Context, name string) (unlockFunc, error) // waits until ctx ends
+	close func() error
+}
+
+type unlockFunc func(context.Context) error
+
+var contenders = []contender{
+	{subject, "baton, default settings", func(e *endpoint) (client, error) { return connectBaton(e) }},
+	{"setnx", "SET NX loop, 100 ms sleep", connectSetNX},
+	{"redsync", "redsync, 2 ms retry", connectRedsync},
+	{"redislock", "bsm/redislock, 2 ms retry", connectRedislock},
+	{"redislock-pipelined", "bsm/redislock, 2 ms retry, auto-pipelining", connectRedislockPipelined},
+	{"rueidislock", "rueidislock, one key, NoLoopTracking", connectRueidislock},
+}
+
+//go:embed release.lua
+var releaseSource string
+
+var releaseScript = redis.NewScript(releaseSource)
+
+func connectSetNX(e *endpoint) (client, error) {
+	rdb := e.goRedis()
+	lock := func(ctx context.Context, name string) (unlockFunc, error) {
+		token := rand.Text()
+		for {
+			taken, err := rdb.SetNX(ctx, name, token, peerTTL).Result()
+			if err != nil {
+				return nil, err
+			}
+			if taken {
+				return func(ctx context.Context) error { return releaseScript.Run(ctx, rdb, []string{name}, token).Err() }, nil
+			}
+			select {
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			case <-time.After(setNXRetry):
+			}
+		}
+	}
+	return client{lock, rdb.Close}, nil
+}
+
+func connectRedsync(e *endpoint) (client, error) {
+	rdb := e.goRedis()
+	locks := redsync.New(goredis.NewPool(rdb))
+	options := []redsync.Option{redsync.WithExpiry(peerTTL), redsync.WithTries(math.MaxInt), redsync.WithRetryDelay(peerRetry)}
+	lock := func(ctx context.Context, name string) (unlockFunc, error) {
+		mutex := locks.NewMutex(name, options...)
+		if err := mutex.LockContext(ctx); err != nil {
+			return nil, err
+		}
+		return func(ctx context.Context) error {
+			_, err := mutex.UnlockContext(ctx)
+			return err
+		}, nil
+	}
+	return client{lock, rdb.Close}, nil
+}
+
+func connectRedislock(e *endpoint) (client, error) {
+	rdb := e.goRedis()
+	return redislockClient(rdb, rdb.Close), nil
+}
+
+func connectRedislockPipelined(e *endpoint) (client, error) {
+	rdb := e.goRedis()
+	pipelined, err := rdb.AutoPipeline()
+	if err != nil {
+		return client{}, errors.Join(err, rdb.Close())
+	}
+	return redislockClient(pipelined, rdb.Close), nil
+}
+
+func redislockClient(rdb redislock.RedisClient, closePool func() error) client {
+	locks := redislock.New(rdb)
+	options := &redislock.Options{RetryStrategy: redislock.LinearBackoff(peerRetry)}
+	lock := func(ctx context.Context, name string) (unlockFunc, error) {
+		held, err := locks.Obtain(ctx, name, peerTTL, options)
+		if err != nil {
+			return nil, err
+		}
+		return held.Release, nil
+	}
+	return client{lock, closePool}
+}
+
+func connectRueidislock(e *endpoint) (client, error) {
+	locks, err := rueidislock.NewLocker(rueidislock.LockerOption{
+		KeyMajority:    1,
+		KeyValidity:    peerTTL,
+		NoLoopTracking: true,
+		ClientOption: rueidis.ClientOption{
+			InitAddress: []string{e.addr},
+			DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
+				return e.dial(ctx, "tcp", addr)
+			},
+		},
+	})
+	if err != nil {
+		return client{}, err
+	}
+	lock := func(ctx context.Context, name string) (unlockFunc, error) {
+		_, release, err := locks.WithContext(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return func(context.Context) error { release(); return nil }, nil
+	}
+	return client{lock, func() error { locks.Close(); return nil }}, nil
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// sample is what one contender did on one workload in one round.
+type sample struct {
+	duration   time.Duration
+	cycles     []int           // by caller, those that never got the lock included
+	waits      []time.Duration // sorted; a wait still pending at the end counts for as long as it had lasted
+	overlaps   int
+	serverCPU  time.Duration
+	roundTrips int64
+}
+
+// metric is one column of the report.
+type metric struct {
+	title          string
+	higherIsBetter bool
+	decimals       int
+	of             func(sample) float64
+}
+
+var (
+	cyclesPerSecond = &metric{"Cycles/s", true, 0, func(s sample) float64 { return s.totalCycles() / s.duration.Seconds() }}
+	serverCPU       = &metric{"Redis CPU, µs/cycle", false, 1, func(s sample) float64 { return s.serverCPU.Seconds() * 1e6 / s.totalCycles() }}
+	roundTrips      = &metric{"Round trips/cycle", false, 2, func(s sample) float64 { return float64(s.roundTrips) / s.totalCycles() }}
+	p99Wait         = &metric{"p99 wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 99).Seconds() * 1e3 }}
+	longestWait     = &metric{"Longest wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 100).Seconds() * 1e3 }}
+	fairness        = &metric{"Jain fairness", true, 3, func(s sample) float64 { return jain(s.cycles) }}
+
+	metrics = []*metric{cyclesPerSecond, serverCPU, roundTrips, p99Wait, longestWait, fairness}
+)
+
+func (s sample) totalCycles() float64 {
+	total := 0
+	for _, n := range s.cycles {
+		total += n
+	}
+	return float64(total)
+}
+
+func (m *metric) median(samples []sample) float64 {
+	var values []float64
+	for _, s := range samples {
+		values = append(values, m.of(s))
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+func (m *metric) atLeastAsGood(a, b float64) bool {
+	if m.higherIsBetter {
+		return a >= b
+	}
+	return a <= b
+}
+
+func (m *metric) round(value float64) float64 {
+	scale := math.Pow10(m.decimals)
+	return math.Round(value*scale) / scale
+}
+
+func (m *metric) format(value float64) string { return strconv.FormatFloat(value, 'f', m.decimals, 64) }
+
+// percentile returns the nearest-rank percentile.
+func percentile(sorted []time.Duration, percent int) time.Duration {
+	if len(sorted) == 0 {
+		return 0
+	}
+	return sorted[(len(sorted)*percent+99)/100-1]
+}
+
+// jain is 1 when all shares are equal, and 1/n when one of n has everything.
+func jain(shares []int) float64 {
+	var sum, squares float64
+	for _, share := range shares {
+		sum += float64(share)
+		squares += float64(share) * float64(share)
+	}
+	return sum * sum / (float64(len(shares)) * squares)
+}
