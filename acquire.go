@@ -98,6 +98,9 @@ func (c *Client) acquire(ctx context.Context, name string, opts []Option, waits 
 		if err == nil {
 			return &k.hold, nil
 		}
+		if c.closed() {
+			return nil, ErrClosed
+		}
 		if !errors.Is(err, ErrLost) {
 			return nil, err
 		}
@@ -134,8 +137,15 @@ func (c *Client) obtain(ctx context.Context, k *claim, start instant) error {
 			return c.wait(ctx, k, start)
 		case status.Pause == 0:
 			return &BusyError{Holders: describe(status.Holders)}
-		case c.now()+status.Pause-start > pauseWait || !sleep(ctx, status.Pause):
+		case c.now()+status.Pause-start > pauseWait:
+			return pauseError(status)
+		}
+		select {
+		case <-time.After(status.Pause):
+		case <-ctx.Done():
 			return because(pauseError(status), ctx.Err())
+		case <-c.open.Done():
+			return ErrClosed
 		}
 	}
 }

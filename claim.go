@@ -31,8 +31,9 @@ type claim struct {
 	deadline instant      // nobody else can have the lock before this
 	ends     atomic.Int64 // the instant when its contexts end
 	renewAt  instant
-	renewing int // renewals in flight
-	slot     int // one more than its index in the schedule; zero when not holding
+	doubted  instant // only a renewal sent since then answers the store's last Check
+	renewing int     // renewals in flight
+	slot     int     // one more than its index in the schedule; zero when not holding
 	hold     Hold
 
 	// Once it has ended.
@@ -86,7 +87,8 @@ func (k *claim) begin(fence int64, sent, until instant) error {
 
 // advance records that a request sent at sent keeps the claim until until.
 func (k *claim) advance(sent, until, now instant) {
-	k.deadline = max(k.deadline, until-margin(max(until-now, 0)))
+	// The floor keeps the checks of a TTL hold from wearing its margin away.
+	k.deadline = max(k.deadline, until-margin(max(until-now, min(k.spec.Life, time.Second))))
 	lease := min(k.terms.life, until-sent) // a store may grant less than was asked
 	if k.terms.atMost > 0 && k.deadline >= k.granted+k.terms.atMost {
 		k.deadline, lease = k.granted+k.terms.atMost, k.terms.life
@@ -95,7 +97,9 @@ func (k *claim) advance(sent, until, now instant) {
 		lease = k.terms.life
 	}
 	k.ends.Store(int64(k.deadline - k.terms.grace))
-	k.renewAt = sent + renewalInterval(lease, k.terms.grace)
+	if sent >= k.doubted {
+		k.renewAt = sent + renewalInterval(lease, k.terms.grace)
+	}
 }
 
 // expire ends the hold if its time is up.

@@ -18,9 +18,9 @@ func (h *Hold) Context() context.Context {
 	}
 
 	// The parent may be another hold's context, whose methods take c.mu.
-	parent := h.parent
-	if !h.bound {
-		parent = context.WithoutCancel(parent)
+	parent := context.WithoutCancel(h.parent)
+	if h.bound {
+		parent = passiveContext{h.parent, h.parent.Done()}
 	}
 	ctx = &holdContext{hold: h}
 	ctx.Context, ctx.cancel = context.WithCancelCause(parent)
@@ -37,6 +37,15 @@ func (h *Hold) Context() context.Context {
 	}
 	return ctx
 }
+
+// A passiveContext answers Done without asking the context inside it. Ending a
+// context calls Done on its parent, and holds are ended with Client.mu held.
+type passiveContext struct {
+	context.Context
+	done <-chan struct{}
+}
+
+func (ctx passiveContext) Done() <-chan struct{} { return ctx.done }
 
 // cancel ends the hold's context, if it has one. A loss has ErrLost itself as
 // its cause, for callers who use ==; Unlock gives the detail.
@@ -69,6 +78,9 @@ func (ctx *holdContext) Err() error {
 }
 
 func (ctx *holdContext) readClock() {
+	if ctx.hold.bound {
+		_ = ctx.hold.parent.Err() // an outer hold reads its own clock
+	}
 	k := ctx.hold.claim
 	if k.client.now() >= instant(k.ends.Load()) && ctx.Context.Err() == nil {
 		_ = ctx.hold.ended() // which ends the context

@@ -149,7 +149,7 @@ func (l listener) Check(id string) {
 	switch k, now := l.c.claims[id], l.c.now(); {
 	case k == nil:
 	case k.holding():
-		l.c.schedule.renewBy(k, now, now)
+		k.doubt(now)
 	default:
 		k.signal()
 	}
@@ -164,7 +164,7 @@ func (l listener) CheckAll() {
 	now := l.c.now()
 	for _, k := range l.c.claims {
 		if k.holding() {
-			l.c.schedule.renewBy(k, now, now)
+			k.doubt(now)
 		}
 	}
 }

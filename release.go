@@ -30,11 +30,12 @@ func (c *Client) resend(ctx context.Context, send func() error) error {
 		if cause := ctx.Err(); cause != nil && errors.Is(err, cause) {
 			return interrupted(outage, cause)
 		}
-		if !errors.Is(err, ErrUnavailable) || outage != nil && c.now()+pause-start > resendFor {
+		if !errors.Is(err, ErrUnavailable) {
 			return err
 		}
+		enough := outage != nil && c.now()+pause-start > resendFor
 		outage = err
-		if !sleep(ctx, pause) {
+		if enough || !sleep(ctx, pause) {
 			return interrupted(outage, ctx.Err())
 		}
 	}
@@ -70,6 +71,9 @@ func (k *claim) release(ctx context.Context) error {
 	k.end(context.Canceled)
 	if errors.Is(k.cause, ErrLost) {
 		k.outcome = k.cause
+		if resumed := c.claims[k.spec.ID]; resumed != nil {
+			resumed.lose(errGone, now) // it is the same claim in the store
+		}
 	}
 	spec, how := k.spec, driver.Leave{Unsure: k.unsure || k.renewing > 0}
 	c.mu.Unlock()

@@ -27,6 +27,12 @@ func retryInterval(lease time.Duration) time.Duration {
 	return max(min(lease, driver.DefaultLease)/20, 5*time.Millisecond)
 }
 
+// doubt has the hold renewed at once, whatever renewals are in flight.
+func (k *claim) doubt(now instant) {
+	k.doubted = now
+	k.client.schedule.renewBy(k, now, now)
+}
+
 // tick ends the holds whose time is up, and starts the renewals that are due.
 func (c *Client) tick() {
 	c.mu.Lock()
@@ -59,7 +65,7 @@ func (c *Client) tick() {
 
 	for batch := range slices.Chunk(due, renewalBatch) {
 		go func() {
-			if err := c.renew(c.open, batch, 0); errors.Is(err, ErrUnavailable) && !c.closed() {
+			if err := c.renew(c.open, batch, 0); err != nil && !c.closed() {
 				c.log.Log(c.open, logLevel, "baton: renewal failed", "error", err)
 			}
 		}()
@@ -95,14 +101,13 @@ func (c *Client) renew(ctx context.Context, claims []*claim, extra time.Duration
 		k.renewing--
 		k.expire(now)
 		switch {
-		case !k.holding():
-		case r.Err == nil:
-			k.advance(sent, r.Until.Sub(c.epoch), now)
-			c.schedule.moved(k, now)
 		case errors.Is(r.Err, ErrLost):
 			k.lose(r.Err, now)
-		default:
+		case r.Err != nil:
 			k.unsure, err = true, r.Err
+		case k.holding():
+			k.advance(sent, r.Until.Sub(c.epoch), now)
+			c.schedule.moved(k, now)
 		}
 	}
 	return err

@@ -40,8 +40,9 @@ func (c *Client) Unlock(ctx context.Context, name, token string) error {
 }
 
 // Resume takes over the hold that has the token, from any process. A [TTL] hold
-// keeps its deadline, and a lease is renewed from here on. It returns
-// [ErrNotHeld] if that hold is over.
+// keeps its deadline, and a lease is renewed from here on; [Grace] and
+// [HoldAtMost] stay with the client that took the lock. It returns [ErrNotHeld]
+// if that hold is over.
 func (c *Client) Resume(ctx context.Context, name, token string) (*Hold, error) {
 	k, err := c.byToken(name, token)
 	if err == nil && k == nil {

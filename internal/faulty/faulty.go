@@ -32,6 +32,8 @@ type Request struct {
 	Op    Op
 	Claim driver.Claim // the first, if it is a batch
 	Leave driver.Leave
+	// Status is the answer to an Acquire. Send sets it, and a fault may change it.
+	Status *driver.Status
 	// Send passes the request to the store, and returns the store's error.
 	Send func(context.Context) error
 }
@@ -177,7 +179,7 @@ func (s *session) Close() error { return s.closeOnce() }
 
 func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
 	var status driver.Status
-	err := s.link.pass(ctx, Request{Op: Acquire, Claim: c, Send: func(ctx context.Context) (err error) {
+	err := s.link.pass(ctx, Request{Op: Acquire, Claim: c, Status: &status, Send: func(ctx context.Context) (err error) {
 		status, err = s.Session.Acquire(ctx, c, queue)
 		return err
 	}})
