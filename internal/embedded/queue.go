@@ -144,8 +144,8 @@ func (tx *Tx) acquire(session string, c driver.Claim, queue bool) (driver.Status
 		return driver.Status{}, err
 	}
 	r.Deadline = later(r.Deadline, tx.Now.Add(c.Life))
-	if c.MinHold > 0 && r.NotBefore.IsZero() {
-		r.NotBefore = tx.Now.Add(c.MinHold)
+	if c.MinHold > 0 {
+		r.NotBefore = later(r.NotBefore, tx.Now.Add(c.MinHold))
 	}
 	return driver.Status{Grant: driver.Grant{Fence: r.Claim.Fence}}, nil
 }

@@ -80,7 +80,7 @@ func withBell(path string, use func(fd int)) {
 	if err != nil {
 		return
 	}
-	defer unix.Close(fd) //nolint:errcheck // a pipe has nothing to flush
+	defer unix.Close(fd)
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO {
 		use(fd)

@@ -30,7 +30,7 @@ func (d directory) peek(file string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // only read
+	defer f.Close()
 	c := cell{file: f}
 	err = c.read(info.Size())
 	return c.value, err

@@ -49,7 +49,7 @@ func (d directory) files() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // only read
+	defer f.Close()
 	return f.Readdirnames(0)
 }
 
@@ -98,7 +98,7 @@ func (d directory) createAt(path string) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name()) //nolint:errcheck // a sweep removes what stays
+	defer os.Remove(f.Name())
 	if err := errors.Join(d.share(f), f.Close()); err != nil {
 		return err
 	}

@@ -6,11 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/driver/drivertest"
 )
 
 func must[T any](v T, err error) T {
@@ -62,5 +65,104 @@ func TestClientsTakeTurns(t *testing.T) {
 	}
 	if files := litter(s); len(files) > 0 {
 		t.Errorf("left %v", files)
+	}
+}
+
+func count(s *Store, suffix string) int {
+	return len(slices.DeleteFunc(litter(s), func(file string) bool { return !strings.HasSuffix(file, suffix) }))
+}
+
+func wantErr(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got %v, want %v", err, want)
+	}
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for end := time.Now().Add(20 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatalf("timed out waiting for %s", what)
+		}
+	}
+}
+
+// heard is a Listener that collects ids, and "all" for CheckAll.
+type heard chan string
+
+func (h heard) Granted(id string, _ int64, _ time.Duration) { h.Check(id) }
+func (h heard) CheckAll()                                   { h.Check("all") }
+
+func (h heard) Check(id string) {
+	select {
+	case h <- id:
+	default:
+	}
+}
+
+func open(t *testing.T, s *Store) (driver.Session, heard) {
+	h := make(heard, 16)
+	session := s.Open(h)
+	t.Cleanup(func() { check(session.Close()) })
+	return session, h
+}
+
+func claim(name, id string) driver.Claim { return driver.Claim{Name: name, ID: id, Life: time.Hour} }
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	drivertest.Run(t, drivertest.Harness{
+		NewStore: func(t *testing.T) driver.Store { return must(New(t.TempDir())) },
+		Litter:   func(_ *testing.T, s driver.Store) int { return count(s.(*Store), queueSuffix) },
+		Delete: func(_ *testing.T, s driver.Store, name string) {
+			c := must(s.(*Store).dir.lock(context.Background(), queueFile(name), time.Now().Add(time.Minute)))
+			defer c.unlock()
+			check(c.remove(false))
+		},
+	})
+}
+
+func TestExpiredHoldsThatNobodyAsksForAreSwept(t *testing.T) {
+	s := must(New(t.TempDir()))
+	past := *s
+	past.uptime = func() time.Duration { return uptime() - 2*time.Hour }
+	old, _ := open(t, &past)
+	abandon := func() {
+		for _, name := range []string{"a", "b", "c"} {
+			must(old.Acquire(t.Context(), claim(name, "X"), false))
+		}
+	}
+	other := s.dir.join("notes.txt")
+	check(os.WriteFile(other, nil, 0o600))
+	draft := s.dir.draft()
+	check(os.WriteFile(draft, nil, 0o600))
+	check(os.Chtimes(draft, time.Time{}, time.Now().Add(-2*draftLife)))
+	want := []string{queueFile("live"), "notes.txt"}
+	slices.Sort(want)
+	swept := func() bool { return slices.Equal(slices.Sorted(slices.Values(litter(s))), want) }
+
+	abandon()
+	session, _ := open(t, s)
+	must(session.Acquire(t.Context(), claim("live", "X"), false))
+	check(session.Close())
+	if !swept() {
+		t.Fatalf("after a Close there are %v, want %v", litter(s), want)
+	}
+
+	abandon()
+	busy := sweeper{due: time.Now()}
+	defer busy.finish(s)
+	busy.nudge(s)
+	eventually(t, "the background sweep", swept)
+}
+
+func TestBadDirectory(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	check(os.WriteFile(file, nil, 0o600))
+	for _, dir := range []string{"", file} {
+		if _, err := New(dir); err == nil || !strings.Contains(err.Error(), dir) {
+			t.Errorf("New(%q) gave %v", dir, err)
+		}
 	}
 }

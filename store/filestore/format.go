@@ -43,15 +43,16 @@ func unframe(file []byte) (value []byte, offset int, err error) {
 	if !ours || len(rest) < 2 {
 		return nil, 0, nil
 	}
-	if v := binary.BigEndian.Uint16(rest); v != version {
+	v := binary.BigEndian.Uint16(rest)
+	if v > version {
 		return nil, 0, fmt.Errorf("format version %d, and this baton knows only version %d", v, version)
 	}
-	if len(file) < headerSize {
+	if len(file) < headerSize || v != version {
 		return nil, 0, nil
 	}
 	start := uint64(binary.BigEndian.Uint32(rest[2:]))
 	end := start + uint64(binary.BigEndian.Uint32(rest[6:]))
-	if start < headerSize || end > uint64(len(file)) || crc32.ChecksumIEEE(file[start:end]) != binary.BigEndian.Uint32(rest[10:]) {
+	if start < headerSize || start == end || end > uint64(len(file)) || crc32.ChecksumIEEE(file[start:end]) != binary.BigEndian.Uint32(rest[10:]) {
 		return nil, 0, nil
 	}
 	return file[start:end], int(start), nil
