@@ -71,8 +71,7 @@ func TestKillOfBatonEndsTheWholeJob(t *testing.T) {
 	for name, sign := range map[string]int{"process": 1, "group": -1} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			p := s.run("--lease", "1h", "x", "-c", stubborn)
-			pids := s.stubbornPIDs()
+			p, pids := s.runStubborn("--lease", "1h")
 			s.kill(sign*p.Process.Pid, syscall.SIGKILL)
 			s.reaches("", pids...)
 		})
@@ -94,6 +93,11 @@ func TestKillOfTheWatchdogEndsTheWholeJob(t *testing.T) {
 	s.reaches("", pids...)
 }
 
+func (s *site) runStubborn(flags ...string) (*process, []int) {
+	s.Helper()
+	return s.run(append(flags, "x", "-c", stubborn)...), s.stubbornPIDs()
+}
+
 func (s *site) gotTERM() {
 	s.Helper()
 	if got := s.read("got"); got != "TERM\n" {
@@ -103,8 +107,7 @@ func (s *site) gotTERM() {
 
 func TestStoppedBatonCannotLetTheJobOverrun(t *testing.T) {
 	onEachStore(t, func(s *site) {
-		p := s.run("--lease", "3s", "x", "-c", stubborn)
-		pids := s.stubbornPIDs()
+		p, pids := s.runStubborn("--lease", "3s")
 		p.signal(syscall.SIGSTOP)
 		s.takeOver(pids...)
 		s.gotTERM()
@@ -118,20 +121,51 @@ func TestCutOffJobEndsBeforeARivalStarts(t *testing.T) {
 	server := testenv.StartRedis(t)
 	proxy := testenv.StartProxy(t, server.Addr)
 	s.url = redisURL(server.Addr)
-	p := s.run("--store", redisURL(proxy.Addr), "--lease", "3s", "x", "-c", stubborn)
-	pids := s.stubbornPIDs()
+	p, pids := s.runStubborn("--store", redisURL(proxy.Addr), "--lease", "3s")
 	proxy.Blackhole()
 	s.takeOver(pids...)
 	s.gotTERM()
 	p.exits(75).says("lost")
 }
 
+func TestKilledBatonsJobEndsBeforeARivalStarts(t *testing.T) {
+	onEachStore(t, func(s *site) {
+		p, pids := s.runStubborn("--lease", "3s")
+		p.signal(syscall.SIGKILL)
+		s.takeOver(pids...)
+	})
+}
+
+func TestRevokedJobGetsItsGrace(t *testing.T) {
+	onEachStore(t, func(s *site) {
+		p, pids := s.runStubborn("--lease", "3s")
+		if _, err := s.client().ForceUnlock(s.Context(), "x"); err != nil {
+			s.Fatal(err)
+		}
+		s.takeOver(pids...)
+		s.gotTERM()
+		p.exits(75).says("revoked")
+	})
+}
+
+func TestOutageDuringTheWaitIsNeverASkip(t *testing.T) {
+	s := newSite(t)
+	server := testenv.StartRedis(t)
+	proxy := testenv.StartProxy(t, server.Addr)
+	s.url = redisURL(server.Addr)
+	defer s.hold()()
+	locks := s.client()
+	p := s.run("--store", redisURL(proxy.Addr), "-E", "0", "-w", "5", "x", "--", "true")
+	s.eventually("it queues", func() bool { return len(s.inspect(locks).Waiters) == 1 })
+	proxy.Blackhole()
+	p.exits(69).says("unavailable")
+}
+
 func TestDeletedKeyEndsTheJob(t *testing.T) {
 	s := newSite(t)
 	server := testenv.StartRedis(t)
 	s.url = redisURL(server.Addr)
-	p := s.run("--lease", "3s", "--hold-at-most", "1h", "x", "-c", stubborn)
-	pids := s.stubbornPIDs()
+	p, pids := s.runStubborn("--lease", "3s", "--hold-at-most", "1h")
 	if err := server.Client().FlushAll(t.Context()).Err(); err != nil {
 		t.Fatal(err)
 	}

@@ -178,6 +178,14 @@ func TestBackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 	c.types("fg\n").shows("baton run").types("a\n").shows("got a").types(ctrlD).returns("0")
 }
 
+func TestSuspendedJobContinuesInTheBackground(t *testing.T) {
+	s := newSite(t)
+	c := s.shell("baton run x -- sh sleeper").shows("started").types(ctrlZ).shows("Stopped").shows(prompt)
+	c.types("bg\n").shows(prompt)
+	s.reaches("S", s.pid("child"))
+	c.types("kill %1\n").shows("Exit 143")
+}
+
 func TestSuspendedJobDoesNotResumeWithoutItsLock(t *testing.T) {
 	onEachStore(t, func(s *site) {
 		s.write("stubborn", stubborn, 0o600)
