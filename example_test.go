@@ -40,15 +40,17 @@ func ExampleClient_Lock() {
 		log.Print(err)
 		return
 	}
-	defer h.Unlock(ctx)
 	fmt.Println("first caller holds the lock")
 
 	time.AfterFunc(10*time.Millisecond, interrupt) // in place of Ctrl-C
 	_, err = locks.Lock(ctx, "report")
 	fmt.Println("second caller interrupted:", errors.Is(err, context.Canceled))
+
+	fmt.Println("unlock:", h.Unlock(ctx)) // it works though ctx has ended
 	// Output:
 	// first caller holds the lock
 	// second caller interrupted: true
+	// unlock: <nil>
 }
 
 // Try once, and learn who is in the way.
@@ -62,13 +64,15 @@ func ExampleClient_TryLock() {
 		log.Print(err)
 		return
 	}
-	defer h.Unlock(ctx)
 
 	_, err = locks.TryLock(ctx, "backup")
 	if busy, ok := errors.AsType[*baton.BusyError](err); ok {
 		fmt.Println("held by", busy.Holders[0].Label)
 	}
-	// Output: held by nightly
+	fmt.Println("unlock:", h.Unlock(ctx))
+	// Output:
+	// held by nightly
+	// unlock: <nil>
 }
 
 // Try for three seconds.
@@ -90,10 +94,12 @@ func ExampleWait() {
 	case err != nil:
 		log.Print(err)
 	default:
-		defer h.Unlock(ctx)
 		fmt.Println("got the lock")
+		fmt.Println("unlock:", h.Unlock(ctx))
 	}
-	// Output: got the lock
+	// Output:
+	// got the lock
+	// unlock: <nil>
 }
 
 // Take a lock for 60 seconds in one process, and release it in another.

@@ -110,7 +110,7 @@ func (c *Client) remove(ctx context.Context, spec driver.Claim, how driver.Leave
 		session := c.session
 		if c.closed() {
 			session = c.store.Open(listener{c})
-			defer session.Close() //nolint:errcheck // the release's error is the one that matters
+			defer session.Close()
 		}
 		err := session.Release(ctx, spec, how)
 		if tried && errors.Is(err, ErrNotHeld) {

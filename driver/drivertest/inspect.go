@@ -98,7 +98,8 @@ func listMatchesPrefixesLiterally(e *env) {
 	for _, prefix := range []string{"", "a", "a/", "a*", "a?", "[a]", `a\`, "{", "{a}", "订", "*", "c"} {
 		e.lists(b, prefix, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, prefix) })...)
 	}
-	for range b.List(e.Context(), "") {
+	for _, err := range b.List(e.Context(), "") {
+		e.ok(err)
 		break // which panics if the store yields again
 	}
 }
