@@ -67,6 +67,11 @@ func (d directory) tryLock(file string) (*cell, error) {
 	if err != nil {
 		return nil, unlessMissing(err)
 	}
+	return d.lockOpened(f, opened)
+}
+
+// lockOpened closes f unless it returns a cell.
+func (d directory) lockOpened(f *os.File, opened fs.FileInfo) (*cell, error) {
 	if locked, err := tryLockFile(f); !locked {
 		return nil, errors.Join(err, f.Close())
 	}

@@ -94,7 +94,7 @@ func TestTornFileIsAFreeLock(t *testing.T) {
 	whole := must(os.ReadFile(path))
 	for n := range whole {
 		zeroed := make([]byte, len(whole))
-		copy(zeroed, whole[:min(n, len(whole)-3)]) // the last bytes are zero anyway
+		copy(zeroed, whole[:min(n, len(whole)-4)]) // the last three bytes are zero anyway
 		for _, torn := range [][]byte{whole[:n], zeroed} {
 			check(os.WriteFile(path, torn, 0o600))
 			if status, err := session.Acquire(t.Context(), claim("n", "B"), false); err != nil || status.Fence == 0 {
@@ -125,5 +125,18 @@ func TestWriteSparesTheOldValue(t *testing.T) {
 		if old = must(d.peek("f")); string(old) != string(value) {
 			t.Fatalf("write %d was not read back", i)
 		}
+	}
+}
+
+func TestLockOnAReplacedFileDoesNotCount(t *testing.T) {
+	d := must(openDirectory(t.TempDir()))
+	check(d.create("f"))
+	stale, info, err := d.open("f")
+	check(err)
+	check(os.Remove(d.join("f")))
+	defer must(d.tryLock("f")).unlock()
+	if c := must(d.lockOpened(stale, info)); c != nil {
+		c.unlock()
+		t.Error("two callers have the lock of one name")
 	}
 }
