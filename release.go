@@ -14,8 +14,9 @@ const (
 	resendFor = time.Second
 	// abandonWait is how long a failed acquire waits for its claim to be gone.
 	abandonWait = 25 * time.Millisecond
-	// orphanLife bounds the background attempts to remove a claim.
-	orphanLife = time.Minute
+	// maxOrphans bounds the memory that an outage costs. The first are kept, since
+	// they are the ones whose requests can have reached the store.
+	maxOrphans = 1 << 16
 )
 
 // resend calls send until the store answers, ctx ends, or enough was tried.
@@ -154,10 +155,10 @@ type orphan struct {
 func (c *Client) adopt(spec driver.Claim, how driver.Leave) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed() {
+	if c.closed() || len(c.orphans) == maxOrphans {
 		return
 	}
-	life := min(max(spec.Life, spec.MinHold, driver.DefaultLease), orphanLife)
+	life := max(spec.Life, spec.MinHold, driver.DefaultLease)
 	c.orphans = append(c.orphans, orphan{spec, how, c.now() + life})
 	if len(c.orphans) == 1 {
 		go c.releaseOrphans()

@@ -29,7 +29,7 @@ func main() {
 	flag.TextVar(&c.rows, "rows", all, "run the rows whose name matches this `regexp`")
 	flag.TextVar(&c.contenders, "contenders", all, "run the contenders whose name matches this `regexp`")
 	flag.IntVar(&c.rounds, "rounds", 5, "samples of each contender in each row")
-	flag.DurationVar(&c.duration, "duration", 2*time.Second, "length of a sample")
+	flag.DurationVar(&c.duration, "duration", time.Second, "length of a sample")
 	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
 	flag.Parse()
 

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -145,16 +144,15 @@ func (r *Redis) Restart() {
 }
 
 // Freeze stops the server with SIGSTOP: connections stay open and nothing is answered.
-func (r *Redis) Freeze() { r.signal(syscall.SIGSTOP) }
+func (r *Redis) Freeze() {
+	r.running.Store(false)
+	r.process.Freeze()
+}
 
 // Thaw continues a frozen server.
-func (r *Redis) Thaw() { r.signal(syscall.SIGCONT) }
-
-func (r *Redis) signal(sig os.Signal) {
-	r.running.Store(sig == syscall.SIGCONT)
-	if err := r.process.cmd.Process.Signal(sig); err != nil {
-		r.t.Fatalf("signal Redis at %s: %v", r.Addr, err)
-	}
+func (r *Redis) Thaw() {
+	r.running.Store(true)
+	r.process.Thaw()
 }
 
 // do runs an administrative command that must succeed.

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,25 +11,37 @@ import (
 )
 
 const (
-	// maxBatch bounds how long one call keeps Redis from its other clients.
-	maxBatch = 256
-	// Two calls in flight keep both a near server and its client busy. A far one
+	// maxBatch bounds how long one call keeps Redis from its other clients, and
+	// lets Redis run one batch while the client wakes the callers of another.
+	maxBatch = 96
+	// Three calls in flight keep both a near server and its client busy. A far one
 	// gets one more for each perCall of its round trip.
-	minInFlight = 2
+	minInFlight = 3
 	maxInFlight = 16
 	perCall     = 150 * time.Microsecond
+	// crowd is the size from which a batch's callers are waited for.
+	crowd = 8
 	// stalled is the time after which the calls in flight no longer hold back
 	// another, since their connections may be dead.
 	stalled = 50 * time.Millisecond
 	// linger is how long a cancelled caller still waits for its reply. A known
 	// outcome is much cheaper to undo.
 	linger = 15 * time.Millisecond
+
+	// go-redis cannot be interrupted during I/O, so a caller that can be cancelled
+	// leaves it to a sender, at the cost of two thread wake-ups. That shows only in
+	// a tight loop on a near server: hotStreak calls, each within hotGap of the one
+	// before. There the caller does the I/O itself, and hotTimeout bounds how late
+	// it can be for a cancellation.
+	hotStreak  = 16
+	hotGap     = 2 * time.Millisecond
+	hotTimeout = 250 * time.Millisecond
 )
 
 // A batcher does group commit: operations are sent at once while few calls are
 // in flight, and otherwise share the next call.
 type batcher struct {
-	send   func([]*op)
+	send   func(ops []*op, hasty bool)
 	open   context.Context // idle senders end with it
 	idle   chan *batch     // hands work to an idle sender
 	idlers atomic.Int32
@@ -36,7 +49,8 @@ type batcher struct {
 	mu        sync.Mutex
 	waiting   []*batch
 	inFlight  int
-	lastSent  time.Time
+	lastSent  time.Duration
+	streak    int
 	roundTrip time.Duration // near the least that was seen lately
 }
 
@@ -45,20 +59,29 @@ type batch struct {
 	done chan struct{}
 }
 
+var started = time.Now()
+
+// clock reads the monotonic clock alone, at half the cost of time.Now.
+func clock() time.Duration { return time.Since(started) }
+
 // submit sends o, and waits for its result unless ctx ends first.
 func (b *batcher) submit(ctx context.Context, o *op) error {
+	now := clock()
 	b.mu.Lock()
-	now := time.Now()
-	room := b.inFlight < min(minInFlight+int(b.roundTrip/perCall), maxInFlight) || now.Sub(b.lastSent) > stalled
+	gap := now - b.lastSent
+	if b.streak++; gap > hotGap || b.inFlight >= minInFlight {
+		b.streak = 0
+	}
+	room := b.inFlight < min(minInFlight+int(b.roundTrip/perCall), maxInFlight) || gap > stalled
 	if room {
 		b.inFlight++
 		b.lastSent = now
 	}
-	if room && len(b.waiting) == 0 && ctx.Done() == nil {
-		// Nothing can interrupt this caller, so it may as well do the I/O.
+	cancellable := ctx.Done() != nil
+	if room && len(b.waiting) == 0 && (!cancellable || b.streak > hotStreak) {
 		b.mu.Unlock()
-		b.send([]*op{o})
-		if next := b.finish(now); next != nil {
+		b.send([]*op{o}, cancellable)
+		if next := b.finish(clock() - now); next != nil {
 			b.start(next)
 		}
 		return nil
@@ -77,7 +100,7 @@ func (b *batcher) submit(ctx context.Context, o *op) error {
 		b.start(next)
 	}
 
-	if ctx.Done() == nil {
+	if !cancellable {
 		<-mine.done
 		return nil
 	}
@@ -100,13 +123,12 @@ func (b *batcher) take() *batch {
 	return next
 }
 
-// finish accounts for a call that began at sent, and returns the batch that
+// finish accounts for a call that has ended, and returns the batch that
 // takes its place, if one waits.
-func (b *batcher) finish(sent time.Time) *batch {
+func (b *batcher) finish(took time.Duration) *batch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now := time.Now()
-	if took := now.Sub(sent); took < b.roundTrip || b.roundTrip == 0 {
+	if took < b.roundTrip || b.roundTrip == 0 {
 		b.roundTrip = took
 	} else {
 		b.roundTrip += b.roundTrip / 1024
@@ -115,7 +137,7 @@ func (b *batcher) finish(sent time.Time) *batch {
 		b.inFlight--
 		return nil
 	}
-	b.lastSent = now
+	b.lastSent = clock()
 	return b.take()
 }
 
@@ -131,10 +153,19 @@ func (b *batcher) start(next *batch) {
 func (b *batcher) sender(next *batch) {
 	for {
 		for next != nil {
-			sent, current := time.Now(), next
-			b.send(current.ops)
-			next = b.finish(sent)
+			sent, current := clock(), next
+			b.send(current.ops, false)
+			took := clock() - sent
+			if len(current.ops) < crowd {
+				next = b.finish(took)
+				close(current.done)
+				continue
+			}
+			// Many callers are about to come back. Keeping the place until they
+			// have makes one call of them, where the first would go alone.
 			close(current.done)
+			runtime.Gosched()
+			next = b.finish(took)
 		}
 		if b.idlers.Add(1) > minInFlight {
 			b.idlers.Add(-1)

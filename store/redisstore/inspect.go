@@ -27,9 +27,9 @@ func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error
 func (s *session) read(ctx context.Context, names []string) ([]driver.Queue, error) {
 	keys := map[string][]string{} // by tag
 	for _, name := range names {
-		lock := s.keys.lock(name)
+		lock := s.keys.appendLock(nil, name)
 		tag := s.keys.tag(lock)
-		keys[tag] = append(keys[tag], lock, s.keys.queue(tag, name))
+		keys[tag] = append(keys[tag], string(lock), string(s.keys.appendQueue(nil, tag, name)))
 	}
 	queues, err := interruptible(ctx, func() ([]driver.Queue, error) {
 		pipe, cmds := s.rdb.Pipeline(), map[string]*redis.Cmd{}
@@ -134,7 +134,7 @@ func (s *session) scan(ctx context.Context, prefix string) iter.Seq2[[]string, e
 
 func (s *session) primaries(ctx context.Context) (primaries []*redis.Client, err error) {
 	if s.only != nil {
-		return []*redis.Client{s.only.rdb}, nil
+		return []*redis.Client{s.only.patient.rdb}, nil
 	}
 	var mu sync.Mutex
 	err = s.rdb.(*redis.ClusterClient).ForEachMaster(ctx, func(_ context.Context, rdb *redis.Client) error {

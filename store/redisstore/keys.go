@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -25,17 +26,19 @@ type keyspace struct {
 // check makes sure that a hash tag after the prefix, or else one in it, decides
 // the slot of every key.
 func (k keyspace) check() error {
-	if _, tagged := hashTag(k.prefix); k.cluster && !tagged && strings.Contains(k.prefix, "{") {
+	if _, tagged := hashTag([]byte(k.prefix)); k.cluster && !tagged && strings.Contains(k.prefix, "{") {
 		return fmt.Errorf("prefix %q has a brace that starts no hash tag", k.prefix)
 	}
 	return nil
 }
 
-func (k keyspace) lock(name string) string { return k.prefix + name }
+func (k keyspace) appendLock(b []byte, name string) []byte {
+	return append(append(b, k.prefix...), name...)
+}
 
 // tag returns the hash tag that puts a helper key beside the lock key, or
 // nothing outside a Cluster.
-func (k keyspace) tag(lockKey string) string {
+func (k keyspace) tag(lockKey []byte) string {
 	if !k.cluster {
 		return ""
 	}
@@ -44,12 +47,13 @@ func (k keyspace) tag(lockKey string) string {
 
 func (k keyspace) state(tag string) string { return k.prefix + tag + "\xffstate" }
 
-func (k keyspace) queue(tag, name string) string {
+func (k keyspace) appendQueue(b []byte, tag, name string) []byte {
+	b = append(append(b, k.prefix...), tag...)
 	if len(name) > longName {
 		sum := sha256.Sum256([]byte(name))
-		return k.prefix + tag + "\xffQ" + hex.EncodeToString(sum[:16])
+		return hex.AppendEncode(append(b, "\xffQ"...), sum[:16])
 	}
-	return k.prefix + tag + "\xffq" + name
+	return append(append(b, "\xffq"...), name...)
 }
 
 // channels is the start of every session's channel.
@@ -58,16 +62,16 @@ func (k keyspace) channels() string { return k.prefix + "wake:" }
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
 // pattern matches the lock keys whose names start with prefix.
-func (k keyspace) pattern(prefix string) string { return globEscaper.Replace(k.lock(prefix)) + "*" }
+func (k keyspace) pattern(prefix string) string { return globEscaper.Replace(k.prefix+prefix) + "*" }
 
-func hashTag(key string) (string, bool) {
-	_, rest, _ := strings.Cut(key, "{")
-	tag, _, closed := strings.Cut(rest, "}")
-	return tag, closed && tag != ""
+func hashTag(key []byte) ([]byte, bool) {
+	_, rest, _ := bytes.Cut(key, []byte("{"))
+	tag, _, closed := bytes.Cut(rest, []byte("}"))
+	return tag, closed && len(tag) > 0
 }
 
 // slot is Redis Cluster's CRC-16 of the key or its hash tag.
-func slot(key string) uint16 {
+func slot(key []byte) uint16 {
 	if tag, ok := hashTag(key); ok {
 		key = tag
 	}
@@ -86,7 +90,7 @@ var slotTags = sync.OnceValue(func() *[slotCount]string {
 	var buf [8]byte
 	for n, missing := int64(0), slotCount; missing > 0; n++ {
 		digits := strconv.AppendInt(buf[:0], n, 36)
-		if s := slot(string(digits)); tags[s] == "" {
+		if s := slot(digits); tags[s] == "" {
 			tags[s] = "{" + string(digits) + "}"
 			missing--
 		}

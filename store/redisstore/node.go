@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,16 +15,12 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// callTimeout bounds a call on a client whose own timeout is longer, so that a
-// dead connection costs only a small part of a lease.
-const callTimeout = 3 * time.Second
-
 // A node is one primary, as one session knows it.
 type node struct {
 	batcher
 	session *session
-	rdb     *redis.Client
-	ackWait time.Duration // how long WAIT may block
+	patient link
+	hasty   link // for a caller that waits in go-redis though it can be cancelled
 
 	view    atomic.Pointer[view]
 	lastTag atomic.Pointer[string]
@@ -40,10 +35,9 @@ type view struct {
 }
 
 func newNode(s *session, rdb *redis.Client) *node {
-	if t := rdb.Options().ReadTimeout; t <= 0 || t > callTimeout {
-		rdb = rdb.WithTimeout(callTimeout)
-	}
-	n := &node{session: s, rdb: rdb, ackWait: max(rdb.Options().ReadTimeout/3, time.Millisecond)}
+	n := &node{session: s}
+	n.patient.init(s.open, rdb, callTimeout)
+	n.hasty.init(s.open, rdb, hotTimeout)
 	n.batcher = batcher{send: n.send, open: s.open, idle: make(chan *batch)}
 	n.view.Store(n.newView(noRun, false, false))
 	return n
@@ -87,47 +81,65 @@ type call struct {
 }
 
 // send runs the operations in one round trip, and sets their results.
-func (n *node) send(ops []*op) {
-	var calls []call
+func (n *node) send(ops []*op, hasty bool) {
+	calls := make([]call, 0, 1)
 	if n.session.keys.cluster {
-		n.lastTag.Store(&ops[0].tag)
+		tag := ops[0].tag
+		n.lastTag.Store(&tag)
 		slices.SortStableFunc(ops, func(a, b *op) int { return strings.Compare(a.tag, b.tag) })
 	}
 	for start, i := 0, 1; i <= len(ops); i++ {
 		if i == len(ops) || ops[i].tag != ops[start].tag {
-			calls = append(calls, call{ops: ops[start:i]})
+			calls = append(calls, call{ops: plainFirst(ops[start:i])})
 			start = i
 		}
 	}
-	n.exchange(calls, false)
+	n.exchange(calls, false, hasty)
 
 	// NOSCRIPT means that nothing ran.
 	calls = slices.DeleteFunc(calls, func(c call) bool { return c.cmd.Err() == nil || !redis.HasErrorPrefix(c.cmd.Err(), "NOSCRIPT") })
 	if len(calls) > 0 {
-		n.exchange(calls, true)
+		n.exchange(calls, true, hasty)
 	}
+}
+
+// plainFirst orders the operations as the script wants them.
+func plainFirst(ops []*op) []*op {
+	next := 0
+	for _, kinds := range [][2]kind{{release, release}, {try, wait}} {
+		for i := next; i < len(ops); i++ {
+			if k := ops[i].kind; k == kinds[0] || k == kinds[1] {
+				ops[next], ops[i] = ops[i], ops[next]
+				next++
+			}
+		}
+	}
+	return ops
 }
 
 // exchange makes the calls on one connection. WAIT must follow on that very
 // connection: on any other it reports success for writes that it never saw.
-func (n *node) exchange(calls []call, load bool) {
-	ctx, v := context.Background(), n.view.Load()
-	acks := n.acksFor(calls, v)
+func (n *node) exchange(calls []call, load, hasty bool) {
+	v, l := n.view.Load(), &n.patient
+	if hasty {
+		l = &n.hasty
+	}
+	acks, sent := n.acksFor(calls, v), time.Now()
+	ctx := l.context(sent)
 	for i := range calls {
 		calls[i].cmd = redis.NewCmd(ctx, n.arguments(calls[i].ops, v, load && i == 0)...)
 	}
-	sent := time.Now()
 	unacknowledged := errResend
 	if len(calls) == 1 && acks == 0 {
-		_ = n.rdb.Process(ctx, once{calls[0].cmd}) // the command has the error
+		_ = l.rdb.Process(ctx, once{calls[0].cmd}) // the command has the error
 	} else {
-		pipe := n.rdb.Pipeline()
+		pipe := l.rdb.Pipeline()
 		for _, c := range calls {
 			_ = pipe.Process(ctx, once{c.cmd})
 		}
 		var acked *redis.Cmd
 		if acks > 0 {
-			acked = pipe.Do(ctx, "wait", acks, n.ackWait.Milliseconds())
+			acked = pipe.Do(ctx, "wait", acks, max(millis(l.timeout/3), 1))
 		}
 		_, _ = pipe.Exec(ctx) // each command has its error
 		if acks > 0 {
@@ -171,7 +183,7 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 	if ops[0].kind == probe {
 		ops = nil
 	}
-	args := make([]any, 0, 7+4*len(ops))
+	args := make([]any, 0, 7+3*len(ops))
 	if load {
 		args = append(args, "eval", batchScript.source)
 	} else {
@@ -183,7 +195,7 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 	var life any = ""
 	common := int64(-1)
 	for i, o := range ops {
-		args = append(args, o.lock)
+		args = append(args, &o.lock)
 		kinds[i] = byte(o.kind)
 		if o.kind == try || o.kind == wait || o.kind == renew {
 			if common == -1 {
@@ -194,11 +206,11 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 		}
 	}
 	for _, o := range ops {
-		args = append(args, o.queue)
+		args = append(args, &o.queue)
 	}
 	args = append(args, kinds, life, v.settings)
 	for _, o := range ops {
-		args = append(args, o.record)
+		args = append(args, &o.record)
 	}
 	for _, o := range ops {
 		if o.kind == renew {

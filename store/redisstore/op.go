@@ -54,16 +54,22 @@ func (k kind) acquires() bool { return k == try || k == wait || k == tryAny || k
 
 // An op is one operation on one lock. Its sender fills in the result.
 type op struct {
-	kind   kind
-	tag    string // of its slot
-	lock   string
-	queue  string
-	record string
-	terms  string // of a renewal
-	life   int64  // in ms, that an acquire or renewal asks for
+	kind                kind
+	tag                 string // of its slot
+	lock, queue, record argument
+	text                []byte // the memory behind those three
+	terms               string // of a renewal
+	life                int64  // in ms, that an acquire or renewal asks for
 
 	result
 }
+
+// An argument is bytes that go-redis can send without an allocation, since a
+// pointer to it fits in an interface.
+type argument []byte
+
+func (a *argument) MarshalBinary() ([]byte, error) { return *a, nil }
+func (a *argument) String() string                 { return string(*a) }
 
 type result struct {
 	err  error

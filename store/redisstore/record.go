@@ -47,14 +47,9 @@ func appendRecord(b []byte, c *driver.Claim, session string) []byte {
 	return strconv.AppendQuote(b, c.Owner.Label)
 }
 
-// record returns the claim's record, followed by its fence if it is a line.
-func record(c *driver.Claim, session string, line bool) string {
-	var buf [192]byte
-	b := appendRecord(buf[:0], c, session)
-	if line {
-		b = strconv.AppendInt(append(b, '\t'), c.Fence, 10)
-	}
-	return string(b)
+// appendFence makes a record the line of a lone exclusive holder.
+func appendFence(record []byte, fence int64) []byte {
+	return strconv.AppendInt(append(record, '\t'), fence, 10)
 }
 
 // parseRecord returns the claim and its session.

@@ -18,7 +18,7 @@ func FuzzRecordKeepsAnyOwner(f *testing.F) {
 		if want.Mode == driver.Permit {
 			want.Permits, want.Limit = 2, 5
 		}
-		got, ok := parseHolders("n", record(&want, "SESSION234", true), 0, 1)
+		got, ok := parseHolders("n", string(appendFence(appendRecord(nil, &want, "SESSION234"), 9)), 0, 1)
 		if !ok || len(got) != 1 || got[0].Claim != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
@@ -40,12 +40,12 @@ func FuzzStoredValue(f *testing.F) {
 func TestSlotMatchesRedis(t *testing.T) {
 	// The first is the check value in the Cluster specification.
 	for key, want := range map[string]uint16{"123456789": 0x31C3, "a{123456789}b": 0x31C3, "foo": 12182} {
-		if got := slot(key); got != want {
+		if got := slot([]byte(key)); got != want {
 			t.Errorf("slot(%q) = %d, want %d", key, got, want)
 		}
 	}
 	for want, tag := range slotTags() {
-		if got := slot("prefix" + tag + "{other}"); int(got) != want {
+		if got := slot([]byte("prefix" + tag + "{other}")); int(got) != want {
 			t.Fatalf("tag %s is in slot %d, want %d", tag, got, want)
 		}
 	}

@@ -32,11 +32,11 @@ type router struct {
 	nodes   map[*redis.Client]*node
 }
 
-func (s *session) nodeFor(ctx context.Context, key string) (*node, error) {
+func (s *session) nodeFor(ctx context.Context, lockKey []byte) (*node, error) {
 	if s.only != nil {
 		return s.only, nil
 	}
-	cluster := s.rdb.(*redis.ClusterClient)
+	cluster, key := s.rdb.(*redis.ClusterClient), string(lockKey)
 	var rdb *redis.Client
 	var err error
 	if s.mapped.Load() {
@@ -182,7 +182,7 @@ func (s *session) settle(ctx context.Context, n *node, ops []*op, indices []int,
 	for j, i := range indices {
 		batch[j] = ops[i]
 	}
-	n.send(batch)
+	n.send(batch, false)
 	var failed []*op
 	for _, o := range batch {
 		if o.err != nil {

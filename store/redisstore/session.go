@@ -48,11 +48,32 @@ func (s *session) Close() error {
 	return s.disconnect()
 }
 
+// spareOps has operations for reuse, which spares a busy client much of its
+// garbage. One that failed may still be in flight, and is not put back.
+var spareOps = sync.Pool{New: func() any { return new(op) }}
+
 func (s *session) newOp(k kind, c *driver.Claim) *op {
-	o := &op{kind: k, lock: s.keys.lock(c.Name), record: record(c, s.id, !k.acquires())}
-	o.tag = s.keys.tag(o.lock)
-	o.queue = s.keys.queue(o.tag, c.Name)
+	o := spareOps.Get().(*op)
+	b := s.keys.appendLock(o.text[:0], c.Name)
+	*o = op{kind: k, lock: b, tag: s.keys.tag(b)}
+	b = s.keys.appendQueue(b, o.tag, c.Name)
+	o.queue = b[len(o.lock):]
+	b = appendRecord(b, c, s.id)
+	if !k.acquires() {
+		b = appendFence(b, c.Fence)
+	}
+	o.record, o.text = b[len(o.lock)+len(o.queue):], b
 	return o
+}
+
+// apply runs an operation that has no result but its error.
+func (s *session) apply(ctx context.Context, k kind, c *driver.Claim) error {
+	o := s.newOp(k, c)
+	err := s.do(ctx, o)
+	if err == nil {
+		spareOps.Put(o)
+	}
+	return err
 }
 
 func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
@@ -62,6 +83,7 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 	if err := s.do(ctx, o); err != nil {
 		return driver.Status{}, err
 	}
+	defer spareOps.Put(o)
 	switch o.code {
 	case "":
 		return driver.Status{Grant: driver.Grant{Fence: o.call.fence, Until: o.sent.Add(c.Life)}}, nil
@@ -122,15 +144,15 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 
 func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {
 	k := pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
-	return s.do(ctx, s.newOp(k, &c))
+	return s.apply(ctx, k, &c)
 }
 
 func (s *session) Downgrade(ctx context.Context, c driver.Claim) error {
-	return s.do(ctx, s.newOp(downgrade, &c))
+	return s.apply(ctx, downgrade, &c)
 }
 
 func (s *session) Revoke(ctx context.Context, c driver.Claim, now bool) error {
-	return s.do(ctx, s.newOp(pick(now, revokeNow, revoke), &c))
+	return s.apply(ctx, pick(now, revokeNow, revoke), &c)
 }
 
 // Probe runs the guard on each node in use. If one has restarted, the holders
@@ -138,7 +160,7 @@ func (s *session) Revoke(ctx context.Context, c driver.Claim, now bool) error {
 func (s *session) Probe(ctx context.Context) {
 	s.subscribe()
 	for _, tag := range s.tagsInUse() {
-		go s.doAll(ctx, []*op{{kind: probe, tag: tag, lock: s.keys.state(tag)}}, time.Now())
+		go s.doAll(ctx, []*op{{kind: probe, tag: tag, lock: []byte(s.keys.state(tag))}}, time.Now())
 	}
 }
 

@@ -3,9 +3,8 @@
 -- The lock key alone says who holds. The queue key is a sorted set: a waiter's
 -- record has its ticket as score; a session that waits, and an id that is
 -- barred, have their deadline, negated.
-local WAITER_LIFE, BARRED_LIFE = 3000, 30000
+local BARRED_LIFE = 30000
 local caller, channel = ARGV[3]:sub(21, 30), ARGV[3]:sub(31)
-local format = string.format
 local locks, words = {}, {}
 
 local drawn = 0
@@ -21,12 +20,12 @@ local function tell(claim, word)
 end
 
 local function parse(record)
-  local id, session, mode, term, ms, minHold = record:match('^baton1 (%w+) (%w+) (%S+) ([lt])(%d+) (%d+) ')
-  if not id then
+  local mode, term, ms, minHold = record:match('^ (%S+) ([lt])(%d+) (%d+) ', 45)
+  if not mode then
     return nil
   end
-  local claim = {record = record, id = id, session = session, mode = mode, fixed = term == 't',
-    life = ms + 0, minHold = minHold + 0, permits = 0, limit = 0, deadline = 0, notBefore = 0}
+  local claim = {record = record, id = sub(record, 8, 33), session = sub(record, 35, 44), mode = mode, fixed = term == 't',
+    life = ms + 0, minHold = minHold + 0, permits = 0, limit = 0, deadline = 0, notBefore = 0, fence = ''}
   if #mode > 1 then
     local permits, limit = mode:match('^p(%d+)/(%d+)$')
     if not permits then
@@ -49,7 +48,7 @@ local function load(i)
   if lock then
     return lock
   end
-  lock = {key = key, queue = KEYS[n + 1 + i], holders = {}, alive = {}}
+  lock = {key = key, queue = KEYS[n + 1 + i], holders = {}, alive = {}, dirty = false}
   locks[key] = lock
   local value = redis.pcall('GET', key)
   if type(value) == 'string' and value:sub(1, 7) == 'baton1 ' then
@@ -63,7 +62,7 @@ local function load(i)
       elseif deadline then
         holder.deadline, holder.notBefore, holder.revoked = deadline + 0, notBefore + 0, revoked == '1'
       else
-        local left = redis.call('PTTL', key)
+        local left = call('PTTL', key)
         holder.deadline = now + (left < 0 and holder.life or left + 1)
         lock.dirty = left < 0
       end
@@ -120,16 +119,16 @@ end
 
 local function dequeue(lock, record)
   lock.first = nil
-  lock.left = redis.call('ZREM', lock.queue, record) == 1 or lock.left
+  lock.left = call('ZREM', lock.queue, record) == 1 or lock.left
 end
 
 -- first returns the first live waiter, or false, and drops the dead before it.
 local function first(lock)
   while lock.first == nil do
-    local head = redis.call('ZRANGEBYSCORE', lock.queue, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
+    local head = call('ZRANGEBYSCORE', lock.queue, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
     local waiter = head[1] and parse(head[1])
     if waiter and not lock.alive[waiter.session] then
-      lock.alive[waiter.session] = -(redis.call('ZSCORE', lock.queue, waiter.session) or 0)
+      lock.alive[waiter.session] = -(call('ZSCORE', lock.queue, waiter.session) or 0)
     end
     if not head[1] then
       lock.first = false
@@ -158,22 +157,22 @@ local function handOver(lock)
 end
 
 local function keepQueue(lock, member, ms)
-  if redis.call('ZADD', lock.queue, format('%d', -(now + ms)), member) == 1 then
-    redis.call('ZREMRANGEBYSCORE', lock.queue, format('%d', -now), '0')
+  if call('ZADD', lock.queue, format('%d', -(now + ms)), member) == 1 then
+    call('ZREMRANGEBYSCORE', lock.queue, format('%d', -now), '0')
   end
-  if redis.call('PTTL', lock.queue) < ms then
-    redis.call('PEXPIRE', lock.queue, format('%d', ms))
+  if call('PTTL', lock.queue) < ms then
+    call('PEXPIRE', lock.queue, format('%d', ms))
   end
 end
 
 local function barred(lock, id)
-  return -(redis.call('ZSCORE', lock.queue, id) or 0) > now
+  return -(call('ZSCORE', lock.queue, id) or 0) > now
 end
 
 -- refusal says who is in the way, and for how long at most.
 local function refusal(lock, ticket)
   if lock.foreign then
-    return 'foreign', ticket, redis.call('PTTL', lock.key)
+    return 'foreign', ticket, call('PTTL', lock.key)
   end
   local soonest, shown = -1, {}
   for j, holder in ipairs(lock.holders) do
@@ -207,7 +206,7 @@ local function acquire(lock, claim, queue)
     return 'held', holder.fence + 0
   end
 
-  local ticket = queue and redis.call('ZSCORE', lock.queue, claim.record)
+  local ticket = queue and call('ZSCORE', lock.queue, claim.record)
   if claim.mode == 'p' and not ticket then
     for _, other in ipairs({lock.holders[1] or claim, first(lock) or claim}) do
       if other.mode == 'p' and other.limit ~= claim.limit then
@@ -218,7 +217,7 @@ local function acquire(lock, claim, queue)
   if queue and (not gate or type(detail) == 'number') then -- a pause ends, a fault may not
     if not ticket then
       ticket = nextFence()
-      redis.call('ZADD', lock.queue, format('%d', ticket), claim.record)
+      call('ZADD', lock.queue, format('%d', ticket), claim.record)
       lock.first = lock.first or nil
     end
     if lock.alive[claim.session] ~= now + WAITER_LIFE then
@@ -322,26 +321,26 @@ end
 
 local function save(lock)
   if lock.left and not first(lock) then
-    redis.call('ZREMRANGEBYSCORE', lock.queue, format('%d', -(now + WAITER_LIFE)), '0')
+    call('ZREMRANGEBYSCORE', lock.queue, format('%d', -(now + WAITER_LIFE)), '0')
   end
   local only = lock.holders[1]
   if not lock.dirty or lock.foreign then
     return
   elseif not only then
-    redis.call('DEL', lock.key)
+    call('DEL', lock.key)
   elseif #lock.holders == 1 and only.mode == 'x' and only.notBefore <= now and not only.revoked then
-    redis.call('SET', lock.key, only.record .. '\t' .. only.fence, 'PX', format('%d', only.deadline - now))
+    call('SET', lock.key, only.record .. '\t' .. only.fence, 'PX', format('%d', only.deadline - now))
   else
     local lines, last = {}, 0
     for j, holder in ipairs(lock.holders) do
       lines[j], last = line(holder), math.max(last, ending(holder))
     end
-    redis.call('SET', lock.key, table.concat(lines, '\n'), 'PX', format('%d', last - now))
+    call('SET', lock.key, table.concat(lines, '\n'), 'PX', format('%d', last - now))
   end
 end
 
 for i = 1, n do
-  if not done[i] then
+  if ARGV[i + 3] then
     local kind, lock = kinds:sub(i, i), load(i)
     local record, granted = ARGV[i + 3]:match('^([^\t]+)\t?(%d*)')
     local claim, outcome = parse(record)
@@ -366,7 +365,7 @@ for _, lock in pairs(locks) do
   save(lock)
 end
 if drawn > 1 then
-  redis.call('SET', KEYS[1], struct.pack('>Bd', 1, fence + drawn - 1) .. facts)
+  call('SET', KEYS[1], struct.pack('>Bd', 1, fence + drawn - 1) .. facts)
 end
 for session, list in pairs(words) do
   if session == caller then
