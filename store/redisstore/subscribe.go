@@ -43,7 +43,7 @@ func (s *session) stayListening() {
 // listen serves one subscription until it fails.
 func (s *session) listen() {
 	sub := s.rdb.Subscribe(s.open)
-	defer sub.Close()                                             //nolint:errcheck // it has failed already
+	defer sub.Close()
 	defer context.AfterFunc(s.open, func() { _ = sub.Close() })() // ends a receive
 	if sub.Subscribe(s.open, s.keys.channels()+s.id) != nil {
 		return
