@@ -39,6 +39,9 @@ func StartSentinel(t T, replicas int, args ...string) *Sentinel {
 		s.addNode(replicaOf(primary.Proxy.Addr), args).Start()
 	}
 	config := fmt.Sprintf(sentinelConfig, MasterName, loopback, primary.Proxy.port, sentinelQuorum)
+	if password := primary.client.Options().Password; password != "" {
+		config += fmt.Sprintf("sentinel auth-pass %s %q\n", MasterName, password)
+	}
 	for range sentinelCount {
 		sentinel := newRedis(t, config, "--sentinel", "--bind-source-addr", s.newSource(), "--protected-mode", "no")
 		sentinel.Start()

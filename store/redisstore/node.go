@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -59,11 +60,12 @@ func (n *node) newView(run string, reborn, replicated bool) *view {
 // which every claim wants checking.
 func (n *node) learn(a *answer) {
 	old := n.view.Load()
-	if len(a.run) != len(noRun) || a.fence == 0 || a.run == old.run && old.replicated == (a.replicas > 0) {
+	run := cmp.Or(a.run, old.run) // a bare fence comes from the same server, with no replicas
+	if len(run) != len(noRun) || a.fence == 0 || run == old.run && old.replicated == (a.replicas > 0) {
 		return
 	}
-	changed := old.run != noRun && a.run != old.run
-	if n.view.CompareAndSwap(old, n.newView(a.run, old.reborn || changed, a.replicas > 0)) && changed {
+	changed := old.run != noRun && run != old.run
+	if n.view.CompareAndSwap(old, n.newView(run, old.reborn || changed, a.replicas > 0)) && changed {
 		n.session.listener.CheckAll()
 	}
 }

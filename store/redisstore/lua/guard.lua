@@ -10,7 +10,7 @@
 -- is news to the caller; why nothing may be granted, if so; a detail of that;
 -- and whether holders may put their claims back.
 local function guard(granting)
-  local FACTS = '>dc8dBBBBBddd'
+  local FACTS = '>I6c8I6BBBBBI6dI6c8'
   local LEASE, BRIEF, RECENT = 15000, 3000, 60000
   local NO_RUN = '\0\0\0\0\0\0\0\0'
   local ORPHANED, PROMOTED = 1, 2
@@ -21,15 +21,15 @@ local function guard(granting)
   local now = (micros - micros % 1000) / 1000
 
   local version, fence = 1, 0
-  local checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt =
-    0, NO_RUN, 0, 0, 0, 0, 0, 0, 0, 0, 0
+  local checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream =
+    0, NO_RUN, 0, 0, 0, 0, 0, 0, 0, 0, 0, NO_RUN
   local state = redis.call('GET', KEYS[1])
   if state then
     if #state ~= 62 or state:byte() ~= 1 then
       return now, 0, '', run, 0, true, 'format'
     end
-    version, fence, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt =
-      struct.unpack('>Bddc8dBBBBBddd', state)
+    version, fence, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream =
+      struct.unpack('>Bd' .. FACTS, state)
   end
   fence = fence < micros and micros or fence + 1
 
@@ -50,12 +50,12 @@ local function guard(granting)
     local evictions = tonumber(field(info('stats'), '\nevicted_keys:'))
     local suspect = evictions and evictions > evicted
     if stale and evictions then
-      local server, memory = info('server'), info('memory')
+      local server, memory, replication = info('server'), info('memory'), info('replication')
       local id = field(server, '\nrun_id:')
       local uptime = tonumber(field(server, '\nuptime_in_seconds:'))
       local limit = tonumber(field(memory, '\nmaxmemory:'))
       local policy = field(memory, '\nmaxmemory_policy:')
-      local _, online = info('replication'):gsub('state=online', '')
+      local _, online = replication:gsub('state=online', '')
       if not (id and uptime and limit and policy) then
         return now, 0, '', run, 0, true, 'info'
       end
@@ -74,9 +74,17 @@ local function guard(granting)
       if id ~= run then
         started = math.min(now, (clock[1] - uptime + 1) * 1000)
         hadPast, opened, failover = run ~= NO_RUN and 1 or 0, 0, 0
-        if replicas > 1 and cluster == 0 then
+        -- A slot also changes servers when it is moved, which loses nothing. Only
+        -- a promoted replica continues the former server's replication stream.
+        local promoted = cluster == 0 or (field(replication, '\nmaster_replid2:') or ''):sub(1, 8) == stream
+        if promoted and replicas > 1 then
           -- Another replica may be the one that acknowledged the last grants.
           failover, pausedUntil = PROMOTED, now + pause
+        elseif promoted and cluster == 1 and online == 0 then
+          -- The former primary may have gone on renewing without this replica,
+          -- until it found itself in a minority. Under Sentinel it never finds
+          -- that out, so no pause would be long enough.
+          failover, pausedUntil = ORPHANED, now + pause
         end
       elseif online == 0 and replicas > 0 and (failover ~= PROMOTED or now >= pausedUntil) then
         failover, pausedUntil = ORPHANED, now + pause
@@ -84,6 +92,7 @@ local function guard(granting)
         failover = 0
       end
       run, replicas, checked = id, math.min(online, 255), now
+      stream = field(replication, '\nmaster_replid:') or NO_RUN
     elseif not evictions then
       return now, 0, '', run, 0, true, 'info'
     end
@@ -111,7 +120,7 @@ local function guard(granting)
     opened = 1
   end
 
-  local facts = struct.pack(FACTS, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt)
+  local facts = struct.pack(FACTS, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream)
   state = struct.pack('>Bd', version, fence) .. facts
   local refused = redis.pcall('SET', KEYS[1], state).err
   if refused then
