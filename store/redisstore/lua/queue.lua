@@ -3,7 +3,7 @@
 -- The lock key alone says who holds. The queue key is a sorted set: a waiter's
 -- record has its ticket as score; a session that waits, and an id that is
 -- barred, have their deadline, negated.
-local BARRED_LIFE = 30000
+local BARRED_LIFE = 15000
 local caller, channel = ARGV[3]:sub(21, 30), ARGV[3]:sub(31)
 local locks, words = {}, {}
 
