@@ -5,7 +5,9 @@ MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path './.*'))
 # Runs a command in every module, and fails at the end if any run failed.
 in_modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
 
-.PHONY: test lint bench servers
+FUZZTIME := 10s
+
+.PHONY: test lint fuzz torture bench servers
 
 # The tests mostly sleep, so more of them run at once than there are cores.
 test: servers lint
@@ -16,6 +18,17 @@ lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	$(call in_modules,go vet ./...)
 	$(call in_modules,"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...)
+
+# Go fuzzes one target at a time. For example: make fuzz FUZZTIME=1m
+fuzz:
+	@status=0; for found in $$(grep -rEo --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | sed 's/func //'); do \
+		echo "$$found"; \
+		(cd "$$(dirname "$${found%:*}")" && go test -run '^$$' -fuzz "^$${found##*:}$$" -fuzztime $(FUZZTIME) .) || status=1; \
+	done; exit $$status
+
+# For example: make torture TORTUREFLAGS='-topology cluster -duration 10m'
+torture: servers
+	cd torture && go run . $(TORTUREFLAGS)
 
 # For example: make bench BENCHFLAGS='-rows contended -rounds 3'
 bench: servers

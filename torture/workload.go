@@ -1,0 +1,120 @@
+package main
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+)
+
+const workerCount = 4
+
+// A workload says what the workers of each client do.
+type workload string
+
+const (
+	// mixed uses every mode and every way to take a lock.
+	mixed workload = "mixed"
+	// hogging keeps longName until it is lost, so that a fault always meets a holder.
+	hogging workload = "hogging"
+)
+
+const (
+	// longName has the long holds, and each client's first worker to itself.
+	longName = "torture:long"
+	// forcedName is the one that is revoked. It has no TTL holds, since a forced
+	// release ends those at once.
+	forcedName = "torture:forced"
+	mixedName  = "torture:mixed"
+	// poolName is mostly a semaphore, so that its limit is reached.
+	poolName = "torture:pool"
+
+	shortLease = 3 * time.Second
+)
+
+var names = []string{longName, forcedName, mixedName, poolName}
+
+// A turn is one attempt of a worker.
+type turn struct {
+	class
+	name     string
+	pause    time.Duration // before the attempt
+	force    bool          // revoke the holders first
+	try      bool
+	options  []baton.Option
+	patience time.Duration // until the wait is cancelled
+	work     time.Duration // how long to hold
+}
+
+func (w workload) workers() int {
+	if w == hogging {
+		return 1
+	}
+	return workerCount
+}
+
+func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
+	t := turn{name: longName, pause: rng.between(5*time.Millisecond, 100*time.Millisecond), patience: 20 * time.Second}
+	if w == hogging {
+		t.work = time.Hour
+		return t
+	}
+	t.work = rng.between(0, 10*time.Millisecond)
+	switch {
+	case worker == 0:
+		t.work = rng.between(time.Second, pick(rng, []time.Duration{3, 3, 8, 20})*time.Second)
+	case rng.oneIn(300):
+		t.work = rng.between(0, 4*time.Second)
+		fallthrough
+	default:
+		t.name = pick(rng, names[1:])
+	}
+	t.force = t.name == forcedName && rng.oneIn(10)
+
+	t.mode = pick(rng, modes)
+	if t.name == poolName && !rng.oneIn(5) {
+		t.mode = modes[len(modes)-1]
+	}
+	switch t.mode {
+	case driver.Shared:
+		t.options = append(t.options, baton.Shared())
+	case driver.Permit:
+		t.permits = pick(rng, []int{1, 1, 1, 2, permitLimit})
+		t.options = append(t.options, baton.Permits(t.permits, permitLimit))
+	}
+
+	switch {
+	case t.name != forcedName && rng.oneIn(5):
+		t.options = append(t.options, baton.TTL(rng.between(200*time.Millisecond, shortLease)))
+	case !rng.oneIn(4):
+		t.options = append(t.options, baton.Lease(rng.between(time.Second, shortLease)))
+	}
+
+	switch rng.IntN(6) {
+	case 0:
+		t.try = true
+	case 1, 2:
+		t.options = append(t.options, baton.Wait(rng.between(time.Millisecond, time.Second)))
+	case 3:
+		t.patience = rng.between(0, pick(rng, []time.Duration{1, 30})*time.Millisecond)
+	case 4:
+		t.patience = rng.between(0, 2*time.Second)
+	}
+	return t
+}
+
+// dice is one goroutine's stream of seeded choices.
+type dice struct{ *rand.Rand }
+
+func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) between(low, high time.Duration) time.Duration {
+	return low + time.Duration(d.Int64N(int64(high-low)+1))
+}
+
+func (d dice) sleep(low, high time.Duration) { time.Sleep(d.between(low, high)) }
+
+func pick[T any](d dice, from []T) T { return from[d.IntN(len(from))] }
