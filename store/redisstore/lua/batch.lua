@@ -111,7 +111,7 @@ elseif renewing then
     if not ARGV[i + 3] then
       local ms = life ~= '' and life or string.match(ARGV[n + 3 + i], '^%d+')
       local left = call('PTTL', KEYS[i + 1])
-      if left < ms + 0 then
+      if left < ms + 0 and ms ~= '0' then -- a check must not delete a key that has no expiry
         call('PEXPIRE', KEYS[i + 1], ms)
       else
         reply[#reply + 1] = {i, 'left', left}
