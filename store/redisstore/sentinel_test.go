@@ -1,0 +1,71 @@
+package redisstore_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/batonlock/baton/internal/testenv"
+	"github.com/batonlock/baton/store/redisstore"
+)
+
+func sentinelShard(t *testing.T, replicas int) haShard {
+	s := testenv.StartSentinel(t, replicas)
+	primary := s.Primary()
+	return haShard{
+		Deployment: &s.Deployment, url: s.URL(), primary: primary,
+		own: func() redis.UniversalClient {
+			return redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs()})
+		},
+		failOver:   func() { s.Failover() },
+		awaitOther: func() { s.AwaitFailover(primary) },
+		barred:     [2]string{"replica-priority", "0"},
+	}
+}
+
+func TestSentinelConformance(t *testing.T) {
+	t.Parallel()
+	s := testenv.StartSentinel(t, 1, haAuth...)
+	rdb := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs(), Password: haPassword, DB: 3})
+	own, url := haOwn(t, rdb), strings.Replace(s.URL(), "://", "://:"+haPassword+"@", 1)+"/3"
+	o := haObserve(t)
+	h := o.lock(own, "a")
+	next := o.await(connect(t, url), "a")
+	must(t, h.Unlock(t.Context()))
+	must(t, o.granted(next).Unlock(t.Context()))
+	if n := s.Primary().Client().DBSize(t.Context()).Val(); n != 0 {
+		t.Errorf("database 0 has %d keys", n)
+	}
+	conform(t, rdb, func(opts ...redisstore.Option) (*redisstore.Store, error) { return redisstore.FromURL(url, opts...) })
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	haFailovers(t, sentinelShard)
+}
+
+// The holder is cut off from the sentinels too, so to it the primary is a lone server.
+func TestSentinelDeposedPrimaryCutSilently(t *testing.T) {
+	t.Parallel()
+	s := sentinelShard(t, 1)
+	haDeposed(t, s, connect(t, s.primary.URL()), false)
+}
+
+// To the holder, a reset is the same as the death of the replica. Only a
+// demanded count keeps it from renewing.
+func TestSentinelDeposedPrimaryResetWithReplicasDemanded(t *testing.T) {
+	t.Parallel()
+	s := sentinelShard(t, 1)
+	haDeposed(t, s, connect(t, s.primary.URL()+"?replicas=1"), true)
+}
+
+func TestSentinelWithTLSAndItsOwnPassword(t *testing.T) {
+	t.Parallel()
+	ca := soloIssue(t, "ca.test", nil)
+	_, dataPort, _ := haStartTLS(t, ca)
+	sentinel, port, params := haStartTLS(t, ca, "--sentinel", "--requirepass", haPassword)
+	must(t, sentinel.Client().Do(t.Context(), "sentinel", "monitor", "main", "127.0.0.1", dataPort, 1).Err())
+	url := "rediss+sentinel://127.0.0.1:" + port + "/main" + params + "&sentinel_password=" + haPassword
+	soloHandOver(t, connect(t, url), connect(t, url), "a")
+}
