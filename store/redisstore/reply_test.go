@@ -1,0 +1,249 @@
+package redisstore_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/testenv"
+)
+
+func TestReplyLost(t *testing.T) {
+	t.Parallel()
+	runMishap(t, mishap{inject: (*testenv.Proxy).DropReply})
+}
+
+func TestRequestDuplicated(t *testing.T) {
+	t.Parallel()
+	runMishap(t, mishap{inject: (*testenv.Proxy).DuplicateRequest, unseen: true})
+}
+
+func TestRequestDelayedPastTheRelease(t *testing.T) {
+	t.Parallel()
+	runMishap(t, mishap{inject: (*testenv.Proxy).HoldRequest, delayed: true})
+}
+
+// A mishap is what becomes of one request.
+type mishap struct {
+	inject  func(*testenv.Proxy, testenv.Match) *testenv.Fault
+	delayed bool
+	unseen  bool // the client cannot know that the request ran twice
+}
+
+// A mishapScene is one operation, in one mode, on a name of its own.
+type mishapScene struct {
+	mishap
+	name           string
+	mode           baton.Option
+	proxy          *testenv.Proxy
+	victim, direct *baton.Client
+	fault          *testenv.Fault
+}
+
+func runMishap(t *testing.T, m mishap) {
+	server := soloServer(t)
+	direct := connect(t, server.URL())
+	soloEach(t, map[string]func(*mishapScene, *testing.T){
+		"acquire": (*mishapScene).acquire, "queue": (*mishapScene).queue,
+		"renew": (*mishapScene).renew, "extend": (*mishapScene).extend,
+		"release": (*mishapScene).release, "token": (*mishapScene).token, "revoke": (*mishapScene).revoke,
+	}, func(t *testing.T, play func(*mishapScene, *testing.T)) {
+		soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+			proxy := testenv.StartProxy(t, server.Addr)
+			s := &mishapScene{mishap: m, name: t.Name(), mode: mode, proxy: proxy, victim: connect(t, proxy.URL()), direct: direct}
+			play(s, t)
+			soloWantFree(t, direct, s.name)
+		})
+	})
+}
+
+// arm aims the fault at the next script call whose operation has one of the letters.
+func (s *mishapScene) arm(letters string, parts ...string) {
+	s.fault = s.inject(s.proxy, func(request []byte) bool {
+		for _, letter := range letters {
+			if bytes.Contains(request, []byte("$1\r\n"+string(letter)+"\r\n")) {
+				return testenv.Containing(parts...)(request)
+			}
+		}
+		return false
+	})
+}
+
+// arrive lets a delayed request reach the server.
+func (s *mishapScene) arrive() {
+	if s.fault.Wait(); s.delayed {
+		s.fault.Deliver()
+	}
+}
+
+// finish passes the lock through a rival, so that a late request finds it free.
+func (s *mishapScene) finish(t *testing.T, h *baton.Hold) {
+	soloWantHolder(t, s.direct, s.name, h)
+	rival := soloContend(t, s.direct, s.name, nil, h)
+	soloAwaitWaiters(t, s.direct, s.name, 1)
+	must(t, h.Unlock(t.Context()))
+	must(t, rival.await(t).Unlock(t.Context()))
+	s.arrive()
+}
+
+// depose runs end while a rival waits, so that a late request finds a successor.
+func (s *mishapScene) depose(t *testing.T, h *baton.Hold, end func()) {
+	rival := soloContend(t, s.direct, s.name, nil, h)
+	soloAwaitWaiters(t, s.direct, s.name, 1)
+	end()
+	next := rival.await(t)
+	s.arrive()
+	if soloWantHolder(t, s.direct, s.name, next).Revoked {
+		t.Error("the successor was revoked")
+	}
+	must(t, next.Unlock(t.Context()))
+}
+
+func (s *mishapScene) acquire(t *testing.T) {
+	s.arm("aA")
+	h, err := s.victim.TryLock(t.Context(), s.name, s.mode)
+	must(t, err)
+	s.finish(t, h)
+}
+
+func (s *mishapScene) queue(t *testing.T) {
+	first := soloLock(t, s.direct, s.name)
+	s.arm("wW")
+	waiter := soloContend(t, s.victim, s.name, s.mode, first)
+	s.fault.Wait()
+	soloAwaitWaiters(t, s.direct, s.name, 1)
+	must(t, first.Unlock(t.Context()))
+	s.finish(t, waiter.await(t))
+}
+
+func (s *mishapScene) renew(t *testing.T) {
+	s.arm("n")
+	h := soloLock(t, s.victim, s.name, s.mode)
+	granted := h.Deadline()
+	s.fault.Wait()
+	if leased := time.Until(granted) < driver.DefaultLease; leased {
+		testenv.Eventually(t, soloPatience, "a renewal", func() bool { return h.Deadline().After(granted) })
+	}
+	s.finish(t, h)
+}
+
+func (s *mishapScene) extend(t *testing.T) {
+	h := soloLock(t, s.victim, s.name, s.mode)
+	s.arm("n", "\r\n77000 ")
+	must(t, h.Extend(t.Context(), 77*time.Second))
+	if left := soloWantHolder(t, s.direct, s.name, h).Left; left < time.Minute || left > 78*time.Second {
+		t.Errorf("%v left, want 77s", left)
+	}
+	s.finish(t, h)
+}
+
+// released checks the result of an unlock. The second run of a release that
+// something on the way has duplicated finds nothing, and says so.
+func (s *mishapScene) released(t *testing.T, err, gone error) {
+	if !s.unseen || !errors.Is(err, gone) {
+		must(t, err)
+	}
+}
+
+func (s *mishapScene) release(t *testing.T) {
+	h := soloLock(t, s.victim, s.name, s.mode)
+	s.arm("rR")
+	s.depose(t, h, func() { s.released(t, h.Unlock(t.Context()), baton.ErrLost) })
+}
+
+func (s *mishapScene) token(t *testing.T) {
+	owner := connect(t, s.proxy.URL())
+	h := soloLock(t, owner, s.name, s.mode)
+	s.arm("rR")
+	s.depose(t, h, func() {
+		must(t, owner.Close())
+		s.released(t, s.victim.Unlock(t.Context(), s.name, h.Token()), baton.ErrNotHeld)
+	})
+}
+
+func (s *mishapScene) revoke(t *testing.T) {
+	owner := connect(t, s.proxy.URL())
+	h := soloLock(t, owner, s.name, s.mode)
+	s.arm("v")
+	s.depose(t, h, func() {
+		fixed := time.Until(h.Deadline()) > driver.DefaultLease
+		if fixed {
+			must(t, owner.Close()) // it ends at once, with no wait for its holder
+		}
+		revoked, err := s.victim.ForceUnlock(t.Context(), s.name)
+		if err != nil || len(revoked) != 1 || revoked[0].Fence != h.Fence() {
+			t.Fatalf("revoked %+v, %v; want fence %d", revoked, err, h.Fence())
+		}
+		if !fixed {
+			soloWantLoss(t, h)
+			wantErr(t, h.Unlock(t.Context()), baton.ErrLost)
+		}
+	})
+}
+
+func TestCutOffHolderIsToldBeforeItsRivalHolds(t *testing.T) {
+	t.Parallel()
+	server := soloServer(t)
+	soloEach(t, map[string]baton.Option{
+		"exclusive": nil, "shared": baton.Shared(), "permit": baton.Permits(2, 3), "ttl": baton.TTL(10 * time.Second),
+	}, func(t *testing.T, mode baton.Option) {
+		proxy := testenv.StartProxy(t, server.Addr)
+		h := soloLock(t, connect(t, proxy.URL()), t.Name(), mode)
+		proxy.Blackhole()
+		direct := connect(t, server.URL())
+		next := soloContend(t, direct, t.Name(), nil, h).within(t, time.Now(), driver.DefaultLease)
+		wantErr(t, context.Cause(h.Context()), baton.ErrLost)
+		proxy.Heal()
+		wantErr(t, h.Unlock(t.Context()), baton.ErrLost)
+		soloWantHolder(t, direct, t.Name(), next)
+	})
+}
+
+func TestHoldSurvivesAnOutageOfUnderHalfItsLease(t *testing.T) {
+	t.Parallel()
+	server := soloServer(t)
+	soloEach(t, map[string]func(*testenv.Proxy){
+		"silent": (*testenv.Proxy).Blackhole, "refused": (*testenv.Proxy).Refuse,
+	}, func(t *testing.T, cut func(*testenv.Proxy)) {
+		soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+			proxy, direct := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
+			h := soloLock(t, connect(t, proxy.URL()), t.Name(), mode)
+			rival := soloContend(t, direct, t.Name(), nil, h)
+			time.Sleep(4 * time.Second) // a renewal is nearly due
+			cut(proxy)
+			time.Sleep(7 * time.Second)
+			proxy.Heal()
+			time.Sleep(6 * time.Second) // past the lease that it had before
+			soloWantHolder(t, direct, t.Name(), h)
+			must(t, h.Unlock(t.Context()))
+			rival.await(t)
+		})
+	})
+}
+
+func TestAcquireWhoseClientVanishesLeavesOnlyKeysThatExpire(t *testing.T) {
+	t.Parallel()
+	server := soloServer(t)
+	soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+		for range 2 { // a holder, then one that may queue
+			proxy := testenv.StartProxy(t, server.Addr)
+			fault := proxy.SwallowReply(testenv.Containing(t.Name()))
+			soloContend(t, connect(t, proxy.URL()), t.Name(), mode)
+			fault.Wait()
+			proxy.Refuse()
+		}
+	})
+	keys := lockKeys(t, server.Client(), "baton:")
+	if len(keys) < len(soloModes) {
+		t.Fatalf("only %q were written", keys)
+	}
+	for _, key := range keys {
+		if server.Client().PTTL(t.Context(), key).Val() == -1 {
+			t.Errorf("%q never expires", key)
+		}
+	}
+}
