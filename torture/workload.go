@@ -63,7 +63,7 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
 	t.work = rng.between(0, 10*time.Millisecond)
 	switch {
 	case worker == 0:
-		t.work = rng.between(time.Second, pick(rng, []time.Duration{3, 3, 8, 20})*time.Second)
+		t.work = rng.between(time.Second, time.Duration(pick(rng, []int{3, 3, 8, 20}))*time.Second)
 	case rng.oneIn(300):
 		t.work = rng.between(0, 4*time.Second)
 		fallthrough
@@ -97,7 +97,7 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
 	case 1, 2:
 		t.options = append(t.options, baton.Wait(rng.between(time.Millisecond, time.Second)))
 	case 3:
-		t.patience = rng.between(0, pick(rng, []time.Duration{1, 30})*time.Millisecond)
+		t.patience = rng.between(0, pick(rng, []time.Duration{time.Millisecond, 30 * time.Millisecond}))
 	case 4:
 		t.patience = rng.between(0, 2*time.Second)
 	}
