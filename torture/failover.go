@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 type shard struct {
 	primary       func() *testenv.Node
 	awaitFailover func(old *testenv.Node) *testenv.Node
-	failover      func() *testenv.Node
+	failover      func()
 }
 
 // replicated is a deployment whose shards fail over.
@@ -90,6 +91,15 @@ func (d replicated) awaitWhole(r *run) {
 			return false
 		})
 	})
+}
+
+// askForFailover starts a planned failover, and gives it time to end. Soon after
+// another one the sentinels may abort it, which is as good a fault.
+func askForFailover(t testenv.T, s *testenv.Sentinel) {
+	testenv.Eventually(t, recoveryLimit, "a sentinel to start a failover", func() bool {
+		return s.Sentinels[0].Client().Do(context.Background(), "sentinel", "failover", testenv.MasterName).Err() == nil
+	})
+	time.Sleep(4 * time.Second)
 }
 
 // moveSlot moves a slot to another primary, a key at a time.

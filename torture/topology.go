@@ -57,7 +57,7 @@ func startStandalone(t testenv.T) stage {
 func startSentinel(t testenv.T, replicas int) stage {
 	s := testenv.StartSentinel(t, replicas)
 	set := replicated{&s.Deployment, replicas, func(dice) shard {
-		return shard{s.Primary, s.AwaitFailover, s.Failover}
+		return shard{s.Primary, s.AwaitFailover, func() { askForFailover(t, s) }}
 	}}
 	return stage{forAll(s.URL()), set.faults()}
 }
@@ -70,7 +70,7 @@ func startCluster(t testenv.T) stage {
 		return shard{
 			primary:       func() *testenv.Node { return c.Primary(slot) },
 			awaitFailover: func(old *testenv.Node) *testenv.Node { return c.AwaitFailover(slot, old) },
-			failover:      func() *testenv.Node { return c.Failover(slot) },
+			failover:      func() { c.Failover(slot) },
 		}
 	}}
 	move := fault{"move-slot", func(_ *run, rng dice) { moveSlot(c, anySlot(rng), rng) }}
