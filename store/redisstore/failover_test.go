@@ -207,6 +207,7 @@ func haDeposed(t *testing.T, s haShard, holder *baton.Client, reset bool) {
 	s.primary.Proxy.Blackhole()
 	if reset {
 		must(t, s.primary.Client().ClientKillByFilter(t.Context(), "type", "replica").Err())
+		must(t, s.primary.Client().ClientKillByFilter(t.Context(), "type", "pubsub").Err())
 		time.Sleep(500 * time.Millisecond)
 		_ = h.Extend(t.Context(), driver.DefaultLease) // a renewal that no replica hears of
 	}

@@ -247,6 +247,8 @@ func (n *node) deliver(c call, sent time.Time, unacknowledged error) {
 		switch {
 		case o.kind == renew && a.fence == 0:
 			o.err = a.unsafe()
+		case o.kind == renew && a.gate == "deposed":
+			o.err = driver.Unavailable(errors.New(pauseReasons[a.gate]))
 		case needsReplica && o.holds():
 			o.err = unacknowledged
 		}

@@ -151,6 +151,7 @@ var errMissing = fmt.Errorf("%w: Redis no longer has it", driver.ErrLost)
 var pauseReasons = map[string]string{
 	"restart":  "Redis has just started",
 	"orphaned": "the Redis primary has just lost its last replica",
+	"deposed":  "the Redis primary has lost its replicas and most of its sentinels (if they are gone for good, restart it or use replicas=0)",
 	"promoted": "the Redis primary has just been promoted",
 }
 

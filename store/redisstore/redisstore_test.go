@@ -211,7 +211,7 @@ func TestLayoutIsStable(t *testing.T) {
 	wantErr(t, err, baton.ErrBusy)
 	_, err = c.TryLock(ctx, "many", baton.Permits(1, 3))
 	must(t, err)
-	if state := admin.Get(ctx, "baton:\xffstate").Val(); len(state) != 62 || state[0] != 1 {
+	if state := admin.Get(ctx, "baton:\xffstate").Val(); len(state) != 63 || state[0] != 1 {
 		t.Errorf("the state key is %q", state)
 	}
 }

@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -52,12 +53,21 @@ func TestSentinelDeposedPrimaryCutSilently(t *testing.T) {
 	haDeposed(t, s, connect(t, s.primary.URL()), false)
 }
 
-// To the holder, a reset is the same as the death of the replica. Only a
-// demanded count keeps it from renewing.
-func TestSentinelDeposedPrimaryResetWithReplicasDemanded(t *testing.T) {
+func TestSentinelDeposedPrimaryReset(t *testing.T) {
 	t.Parallel()
 	s := sentinelShard(t, 1)
-	haDeposed(t, s, connect(t, s.primary.URL()+"?replicas=1"), true)
+	haDeposed(t, s, connect(t, s.primary.URL()), true)
+}
+
+func TestSentinelHoldSurvivesTheDeathOfTheReplica(t *testing.T) {
+	t.Parallel()
+	s := testenv.StartSentinel(t, 1)
+	h, err := connect(t, s.URL()).Lock(t.Context(), "a")
+	must(t, err)
+	primary := s.Primary()
+	s.Replicas(primary)[0].Kill()
+	testenv.Eventually(t, 10*time.Second, "the primary to miss its replica", func() bool { return primary.Info("connected_slaves") == "0" })
+	testenv.Eventually(t, 10*time.Second, "a renewal", func() bool { return h.Extend(t.Context(), time.Minute) == nil })
 }
 
 func TestSentinelWithTLSAndItsOwnPassword(t *testing.T) {

@@ -104,8 +104,8 @@ if not (gate or renewing) then
 end
 
 local reply = {fence, run, replicas, gate or '', detail or 0, ''}
-if renewing and fence == 0 then
-  return reply -- the server cannot be checked; the gate lets only releases through
+if renewing and (fence == 0 or gate == 'deposed') then
+  return reply -- these gates let only releases through
 elseif renewing then
   for i = 1, n do
     if not ARGV[i + 3] then

@@ -10,10 +10,10 @@
 -- is news to the caller; why nothing may be granted, if so; a detail of that;
 -- and whether holders may put their claims back.
 local function guard(granting)
-  local FACTS = '>I6c8I6BBBBBI6dI6c8'
+  local FACTS = '>I6c8I6BBBBBI6dI6c8B'
   local LEASE, BRIEF, RECENT = 15000, 3000, 60000
   local NO_RUN = '\0\0\0\0\0\0\0\0'
-  local ORPHANED, PROMOTED = 1, 2
+  local ORPHANED, PROMOTED, DEPOSED = 1, 2, 3
 
   local known, reborn, grace, checks, watchReplicas, cluster = struct.unpack('>c8BdBBB', ARGV[3])
   local clock = redis.call('TIME')
@@ -21,14 +21,14 @@ local function guard(granting)
   local now = (micros - micros % 1000) / 1000
 
   local version, fence = 1, 0
-  local checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream =
-    0, NO_RUN, 0, 0, 0, 0, 0, 0, 0, 0, 0, NO_RUN
+  local checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream, sentinels =
+    0, NO_RUN, 0, 0, 0, 0, 0, 0, 0, 0, 0, NO_RUN, 0
   local state = redis.call('GET', KEYS[1])
   if state then
-    if #state ~= 62 or state:byte() ~= 1 then
+    if #state ~= 63 or state:byte() ~= 1 then
       return now, 0, '', run, 0, true, 'format'
     end
-    version, fence, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream =
+    version, fence, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream, sentinels =
       struct.unpack('>Bd' .. FACTS, state)
   end
   fence = fence < micros and micros or fence + 1
@@ -73,7 +73,7 @@ local function guard(granting)
       end
       if id ~= run then
         started = math.min(now, (clock[1] - uptime + 1) * 1000)
-        hadPast, opened, failover = run ~= NO_RUN and 1 or 0, 0, 0
+        hadPast, opened, failover, sentinels = run ~= NO_RUN and 1 or 0, 0, 0, 0
         -- A slot also changes servers when it is moved, which loses nothing. Only
         -- a promoted replica continues the former server's replication stream.
         local promoted = cluster == 0 or (field(replication, '\nmaster_replid2:') or ''):sub(1, 8) == stream
@@ -88,8 +88,19 @@ local function guard(granting)
         end
       elseif online == 0 and replicas > 0 and (failover ~= PROMOTED or now >= pausedUntil) then
         failover, pausedUntil = ORPHANED, now + pause
-      elseif online > 0 and failover == ORPHANED then
+      elseif online > 0 and failover ~= PROMOTED then
         failover = 0
+      end
+      if cluster == 0 and (online > 0 or sentinels > 0) then
+        -- A replica that merely dies leaves the sentinels connected. If most of
+        -- them have gone too, they may have promoted it.
+        local watching = redis.pcall('PUBSUB', 'NUMSUB', '__sentinel__:hello')[2] or 0
+        sentinels = math.min(math.max(sentinels, watching), 255)
+        if online == 0 and 2 * watching < sentinels then
+          failover, pausedUntil = DEPOSED, now + LEASE
+        elseif failover == DEPOSED then
+          failover = ORPHANED
+        end
       end
       run, replicas, checked = id, math.min(online, 255), now
       stream = field(replication, '\nmaster_replid:') or NO_RUN
@@ -120,7 +131,7 @@ local function guard(granting)
     opened = 1
   end
 
-  local facts = struct.pack(FACTS, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream)
+  local facts = struct.pack(FACTS, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream, sentinels)
   state = struct.pack('>Bd', version, fence) .. facts
   local refused = redis.pcall('SET', KEYS[1], state).err
   if refused then
@@ -134,6 +145,9 @@ local function guard(granting)
     if gate ~= 'evicting' then
       gate, detail = 'full', nil
     end
+  end
+  if failover == DEPOSED and watchReplicas == 1 and checks == 1 then
+    gate, detail = 'deposed', LEASE
   end
   return now, fence, facts, run, replicas, gate or replicas > 0 or run ~= known, gate, detail, restoring
 end
