@@ -71,8 +71,8 @@ func (c *Client) acquire(ctx context.Context, name string, opts []Option, waits 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if c.heldUnder(ctx, name) != nil {
-		return nil, fmt.Errorf("%w: this context already holds the lock", ErrDeadlock)
+	if outer := c.heldUnder(ctx, name); outer != nil {
+		return outer.claim.reenter(ctx, t)
 	}
 	k.spec = driver.Claim{
 		Name: name, Owner: c.owner,
@@ -80,7 +80,7 @@ func (c *Client) acquire(ctx context.Context, name string, opts []Option, waits 
 		Life: k.storeLife(t.life, 0), Fixed: t.fixed, MinHold: t.atLeast,
 	}
 	k.spec.Owner.Label = t.label
-	k.hold = Hold{claim: k, parent: ctx}
+	k.hold = Hold{claim: k, parent: ctx, mode: t.mode}
 	if t.wait != 0 {
 		k.wake = make(chan struct{}, 1)
 	}
@@ -117,6 +117,7 @@ func (c *Client) admit(k *claim) error {
 		return ErrClosed
 	}
 	k.spec.ID, k.asked, k.offer, k.unsure, k.deadline = id, c.now(), offer{}, false, 0
+	k.checks = c.checks
 	c.claims[id] = k
 	c.pending.Add(1)
 	return nil

@@ -24,6 +24,7 @@ type claim struct {
 	wake   chan struct{} // nil if it does not queue
 	place  *list.Element // in its line
 	ticket int64
+	checks uint64 // Client.checks before its first request
 	offer  offer
 
 	// While it holds.
@@ -35,6 +36,8 @@ type claim struct {
 	renewing int     // renewals in flight
 	slot     int     // one more than its index in the schedule; zero when not holding
 	hold     Hold
+	nested   []*Hold // the re-entries that are not unlocked
+	unused   bool    // no caller ever had it
 
 	// Once it has ended.
 	cause     error
@@ -136,6 +139,9 @@ func (k *claim) end(cause error) {
 	c.schedule.remove(k)
 	delete(c.claims, k.spec.ID)
 	k.hold.cancel(cause)
+	for _, h := range k.nested {
+		h.cancel(cause)
+	}
 	if errors.Is(cause, ErrLost) && !errors.Is(cause, errExpired) && c.log.Enabled(context.Background(), logLevel) {
 		go c.log.Log(context.Background(), logLevel, "baton: hold lost", "name", k.spec.Name, "fence", k.spec.Fence, "cause", cause)
 	}

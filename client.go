@@ -34,6 +34,7 @@ type Client struct {
 	mu       sync.Mutex
 	claims   map[string]*claim // waiting or holding, by id
 	lines    map[string]*line  // by name
+	checks   uint64            // counts the store's calls of CheckName
 	schedule schedule
 	orphans  []orphan
 }

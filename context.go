@@ -32,7 +32,9 @@ func (h *Hold) Context() context.Context {
 		return h.ctx
 	}
 	h.ctx = ctx
-	if k.cause != nil {
+	if h.left {
+		h.cancel(h.outcome)
+	} else if k.cause != nil {
 		h.cancel(k.cause)
 	}
 	return ctx

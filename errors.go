@@ -79,6 +79,9 @@ func because(err, cause error) error {
 	if cause == nil || errors.Is(err, cause) {
 		return err
 	}
+	if err == nil {
+		return cause
+	}
 	return fmt.Errorf("%w (%w)", err, cause)
 }
 

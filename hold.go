@@ -3,7 +3,11 @@ package baton
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
+
+	"github.com/batonlock/baton/driver"
 )
 
 // A Hold is one possession of a lock. Its methods are safe for concurrent use.
@@ -12,6 +16,11 @@ type Hold struct {
 	parent context.Context // the caller's
 	bound  bool            // its context also ends with parent
 	ctx    *holdContext    // made on first use
+	mode   driver.Mode     // that its caller needs
+
+	// left says that it was unlocked while other holds on the claim went on.
+	left    bool
+	outcome error
 }
 
 // Fence returns a number above that of every conflicting hold before this one.
@@ -48,13 +57,51 @@ func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 	return failed("extend", k.spec.Name, err)
 }
 
+// Downgrade makes an exclusive hold shared, with no gap, so that waiting readers
+// get in and no writer does. The context, fence and token stay. Even after an
+// error, the caller must not go on as the only holder.
+func (h *Hold) Downgrade(ctx context.Context) error {
+	return failed("downgrade", h.claim.spec.Name, h.downgrade(ctx))
+}
+
+func (h *Hold) downgrade(ctx context.Context) error {
+	k, c := h.claim, h.claim.client
+	if err := h.ended(); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	var err error
+	if k.spec.Mode == driver.Permit {
+		err = fmt.Errorf("%w: permits cannot be downgraded", ErrInvalid)
+	} else if slices.ContainsFunc(k.holds(), func(other *Hold) bool { return other != h && other.mode != driver.Shared }) {
+		err = fmt.Errorf("%w: another hold that was entered with this one still writes", ErrDeadlock)
+	} else {
+		h.mode, k.spec.Mode = driver.Shared, driver.Shared
+	}
+	spec := k.spec
+	c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	err = c.resend(ctx, func() error { return c.session.Downgrade(ctx, spec) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if errors.Is(err, ErrLost) {
+		k.lose(err, c.now())
+	} else if errors.Is(err, ErrUnsupported) {
+		h.mode, k.spec.Mode = k.terms.mode, k.terms.mode
+	}
+	return err
+}
+
 // ended returns nil while the hold lasts, and then why it does not.
 func (h *Hold) ended() error {
 	k, c := h.claim, h.claim.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	k.expire(c.now())
-	if errors.Is(k.cause, context.Canceled) {
+	if h.left || errors.Is(k.cause, context.Canceled) {
 		return ErrNotHeld
 	}
 	return k.cause
@@ -65,5 +112,9 @@ func (h *Hold) ended() error {
 // first. After [ErrUnavailable] the outcome is unknown: the client goes on
 // trying, and the lock is free within its lease.
 func (h *Hold) Unlock(ctx context.Context) error {
-	return failed("unlock", h.claim.spec.Name, h.claim.release(ctx))
+	last, err := h.leave()
+	if last {
+		err = h.claim.release(ctx)
+	}
+	return failed("unlock", h.claim.spec.Name, err)
 }

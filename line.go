@@ -50,11 +50,14 @@ func (c *Client) takePlace(k *claim, status driver.Status) {
 		l.trouble = pauseError(status)
 	}
 
+	missed := k.place == nil && k.checks != c.checks // word may have come before there was a line
 	wasFirst := k.place != nil && l.first() == k
 	if k.place == nil || k.ticket != status.Ticket {
 		l.insert(k, status.Ticket)
 	}
 	switch {
+	case l.first() == k && missed:
+		l.pollNow()
 	case l.first() == k:
 		l.due, l.pollAt = false, 0
 	case wasFirst:
@@ -152,6 +155,15 @@ func (l listener) Check(id string) {
 		k.doubt(now)
 	default:
 		k.signal()
+	}
+}
+
+func (l listener) CheckName(name string) {
+	l.c.mu.Lock()
+	defer l.c.mu.Unlock()
+	l.c.checks++
+	if waiting := l.c.lines[name]; waiting != nil {
+		waiting.pollNow()
 	}
 }
 

@@ -29,6 +29,7 @@ type terms struct {
 	wait           time.Duration
 	life           time.Duration // the lease or the TTL; zero until one is given
 	fixed          bool
+	reentrant      bool
 	atLeast        time.Duration
 	atMost         time.Duration
 	grace          time.Duration
@@ -97,6 +98,15 @@ func Label(s string) Option {
 			t.refuse("Label: want UTF-8 text of at most %d bytes", maxLabelLen)
 		}
 	}
+}
+
+// Reentrant lets a call whose context descends from a hold on the same name
+// join that hold, where it would get [ErrDeadlock]. The store is not asked, the
+// first hold's options stand, and the last Unlock frees the lock. A writer can
+// nest a write or a read, and a reader a read. Goroutines that share the context
+// are then one owner, and do not exclude each other.
+func Reentrant() Option {
+	return func(t *terms) { t.reentrant = true }
 }
 
 func (t *terms) refuse(format string, args ...any) {

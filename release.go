@@ -76,7 +76,7 @@ func (k *claim) release(ctx context.Context) error {
 			resumed.lose(errGone, now) // it is the same claim in the store
 		}
 	}
-	spec, how := k.spec, driver.Leave{Unsure: k.unsure || k.renewing > 0}
+	spec, how := k.spec, driver.Leave{Unused: k.unused, Unsure: k.unsure || k.renewing > 0}
 	c.mu.Unlock()
 
 	ctx = context.WithoutCancel(ctx)

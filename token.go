@@ -51,7 +51,9 @@ func (c *Client) Resume(ctx context.Context, name, token string) (*Hold, error) 
 	if err != nil {
 		return nil, failed("resume", name, err)
 	}
-	return &k.hold, nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return k.holds()[0], nil
 }
 
 // byToken returns this client's own hold with that token, if it has one.
@@ -77,8 +79,8 @@ func (c *Client) resume(ctx context.Context, name, token string) (*claim, error)
 		return nil, ErrNotHeld
 	}
 	spec := queue.Holders[i].Claim
-	k := &claim{client: c, spec: spec, terms: terms{life: spec.Life, fixed: spec.Fixed}}
-	k.hold = Hold{claim: k, parent: ctx}
+	k := &claim{client: c, spec: spec, terms: terms{mode: spec.Mode, life: spec.Life, fixed: spec.Fixed}}
+	k.hold = Hold{claim: k, parent: ctx, mode: spec.Mode}
 
 	// Only a renewal gives a deadline that the store stands by.
 	var sent instant

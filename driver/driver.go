@@ -84,6 +84,9 @@ type Listener interface {
 	// Check makes the client call Acquire for a waiting claim, or Renew for a
 	// holding one, at once.
 	Check(id string)
+	// CheckName is Check for the first waiter on name, and then for each next
+	// one until one is refused. It suits a store that keeps no queue.
+	CheckName(name string)
 	// CheckAll is Check for every hold, and for the first waiter on each name.
 	CheckAll()
 }

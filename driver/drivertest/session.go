@@ -23,6 +23,7 @@ type deafListener struct{}
 func (deafListener) Granted(string, int64, time.Duration) {}
 func (deafListener) Check(string)                         {}
 func (deafListener) CheckAll()                            {}
+func (deafListener) CheckName(string)                     {}
 
 func (e *env) session() driver.Session {
 	s := e.store.Open(deafListener{})

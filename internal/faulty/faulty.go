@@ -251,6 +251,12 @@ func (l listener) Check(id string) {
 	}
 }
 
+func (l listener) CheckName(name string) {
+	if l.hears() {
+		l.client.CheckName(name)
+	}
+}
+
 func (l listener) CheckAll() {
 	if l.hears() {
 		l.client.CheckAll()

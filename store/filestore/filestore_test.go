@@ -93,6 +93,7 @@ type heard chan string
 
 func (h heard) Granted(id string, _ int64, _ time.Duration) { h.Check(id) }
 func (h heard) CheckAll()                                   { h.Check("all") }
+func (h heard) CheckName(name string)                       { h.Check(name) }
 
 func (h heard) Check(id string) {
 	select {
