@@ -50,10 +50,11 @@ func (s *session) read(ctx context.Context, names []string) ([]driver.Queue, err
 		tag := s.keys.tag(lock)
 		keys[tag] = append(keys[tag], string(lock), string(s.keys.appendQueue(nil, tag, name)))
 	}
+	_, script := s.layout.scripts()
 	queues, err := bounded(ctx, func() ([]driver.Queue, error) {
 		pipe, cmds := s.rdb.Pipeline(), map[string]*redis.Cmd{}
 		for tag := range keys {
-			cmds[tag] = pipe.Eval(ctx, inspectLua, keys[tag])
+			cmds[tag] = pipe.Eval(ctx, script, keys[tag])
 		}
 		if _, err := pipe.Exec(ctx); err != nil {
 			return nil, err
@@ -82,6 +83,8 @@ func parseQueue(name string, now int64, lock fields) driver.Queue {
 		var ours bool
 		if q.Holders, ours = parseHolders(name, lock.text(1), now, ttl); !ours {
 			q.Holders = foreignHolder(name, ttl)
+		} else if lock.int(3) > 0 {
+			q.Holders = append(q.Holders, foreignHolder(name, ttl)...)
 		}
 	}
 	alive := map[string]bool{}

@@ -21,6 +21,7 @@ type node struct {
 	batcher
 	session *session
 	patient link
+	sharded *subscriber
 	hasty   link // for a caller that waits in go-redis though it can be cancelled
 
 	view    atomic.Pointer[view]
@@ -36,7 +37,7 @@ type view struct {
 }
 
 func newNode(s *session, rdb *redis.Client) *node {
-	n := &node{session: s}
+	n := &node{session: s, sharded: newSubscriber(s.open, rdb, true)}
 	n.patient.init(s.open, rdb, callTimeout)
 	n.hasty.init(s.open, rdb, hotTimeout)
 	n.batcher = batcher{send: n.send, open: s.open, idle: make(chan *batch)}
@@ -186,12 +187,13 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 		ops = nil
 	}
 	args := make([]any, 0, 7+3*len(ops))
+	batchScript, _ := n.session.layout.scripts()
 	if load {
 		args = append(args, "eval", batchScript.source)
 	} else {
 		args = append(args, "evalsha", batchScript.sha)
 	}
-	args = append(args, 1+2*len(ops), state)
+	args = append(args, nil, state) // the number of keys is still to come
 
 	kinds := make([]byte, len(ops))
 	var life any = ""
@@ -208,8 +210,14 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 		}
 	}
 	for _, o := range ops {
-		args = append(args, &o.queue)
+		args = append(args, &o.helper)
 	}
+	for _, o := range ops {
+		if len(o.counter) > 0 {
+			args = append(args, &o.counter)
+		}
+	}
+	args[2] = len(args) - 3
 	args = append(args, kinds, life, v.settings)
 	for _, o := range ops {
 		args = append(args, &o.record)

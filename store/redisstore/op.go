@@ -1,35 +1,12 @@
 package redisstore
 
 import (
-	"crypto/sha1" //nolint:gosec // Redis names scripts by it
-	_ "embed"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/batonlock/baton/driver"
 )
-
-var (
-	//go:embed lua/guard.lua
-	guardLua string
-	//go:embed lua/batch.lua
-	batchLua string
-	//go:embed lua/queue.lua
-	queueLua string
-	//go:embed lua/inspect.lua
-	inspectLua string
-
-	batchScript = newScript(guardLua + batchLua + queueLua)
-)
-
-type script struct{ source, sha string }
-
-func newScript(source string) *script {
-	sum := sha1.Sum([]byte(source)) //nolint:gosec // see the import
-	return &script{source, hex.EncodeToString(sum[:])}
-}
 
 // A kind is an operation's letter in the script's first argument.
 type kind byte
@@ -54,12 +31,12 @@ func (k kind) acquires() bool { return k == try || k == wait || k == tryAny || k
 
 // An op is one operation on one lock. Its sender fills in the result.
 type op struct {
-	kind                kind
-	tag                 string // of its slot
-	lock, queue, record argument
-	text                []byte // the memory behind those three
-	terms               string // of a renewal
-	life                int64  // in ms, that an acquire or renewal asks for
+	kind                          kind
+	tag                           string // of its slot
+	lock, helper, counter, record argument
+	text                          []byte // the memory behind those four
+	terms                         string // of a renewal
+	life                          int64  // in ms, that an acquire or renewal asks for
 
 	result
 }
@@ -140,6 +117,8 @@ func (o *result) failure() error {
 		return errMissing
 	case "revoked":
 		return driver.ErrRevoked
+	case "mixed":
+		return errMixed
 	case "absent":
 		return driver.ErrNotHeld
 	}

@@ -16,8 +16,10 @@ import (
 // of its own; each baton.Client closes those that it opened.
 type Store struct {
 	// connect returns the client for one session, and what closes it.
-	connect func() (redis.UniversalClient, func() error)
-	keys    keyspace
+	connect     func() (redis.UniversalClient, func() error)
+	keys        keyspace
+	prefixGiven bool
+	layout      layout
 
 	restartGrace time.Duration
 	replicas     int // how many must acknowledge, or anyReplica
@@ -34,7 +36,7 @@ type Option func(*Store) error
 // "baton:". With none, locks exclude any SET NX client that uses the same key.
 func Prefix(prefix string) Option {
 	return func(s *Store) error {
-		s.keys.prefix = prefix
+		s.keys.prefix, s.prefixGiven = prefix, true
 		return nil
 	}
 }
@@ -117,6 +119,7 @@ func newStore(cluster bool, opts []Option, connect func() (redis.UniversalClient
 	s := &Store{
 		connect:      connect,
 		keys:         keyspace{prefix: "baton:", cluster: cluster},
+		layout:       ownLayout{},
 		restartGrace: driver.DefaultLease,
 		replicas:     anyReplica,
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,8 +27,8 @@ type session struct {
 	disconnect func() error
 
 	router
-	subscribing sync.Once
-	subscribed  atomic.Bool
+	subscriber *subscriber
+	channel    string
 }
 
 // Open implements driver.Store.
@@ -37,6 +36,7 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	se := &session{Store: s, id: rand.Text()[:sessionLen], listener: l}
 	se.rdb, se.disconnect = s.connect()
 	se.open, se.shut = context.WithCancel(context.Background())
+	se.subscriber, se.channel = newSubscriber(se.open, se.rdb, false), s.keys.channels()+se.id
 	if rdb, ok := se.rdb.(*redis.Client); ok {
 		se.only = newNode(se, rdb)
 	}
@@ -56,18 +56,24 @@ func (s *session) newOp(k kind, c *driver.Claim) *op {
 	o := spareOps.Get().(*op)
 	b := s.keys.appendLock(o.text[:0], c.Name)
 	*o = op{kind: k, lock: b, tag: s.keys.tag(b)}
-	b = s.keys.appendQueue(b, o.tag, c.Name)
-	o.queue = b[len(o.lock):]
+	b = s.layout.appendHelper(b, s.keys, o.tag, c)
+	o.helper = b[len(o.lock):]
+	b = s.layout.appendCounter(b, s.keys, c.Name)
+	o.counter = b[len(o.lock)+len(o.helper):]
+	keys := len(b)
 	b = appendRecord(b, c, s.id)
 	if !k.acquires() {
 		b = appendFence(b, c.Fence)
 	}
-	o.record, o.text = b[len(o.lock)+len(o.queue):], b
+	o.record, o.text = b[keys:], b
 	return o
 }
 
 // apply runs an operation that has no result but its error.
 func (s *session) apply(ctx context.Context, k kind, c *driver.Claim) error {
+	if err := s.layout.admit(s.keys, c); err != nil {
+		return err
+	}
 	o := s.newOp(k, c)
 	err := s.do(ctx, o)
 	if err == nil {
@@ -77,6 +83,9 @@ func (s *session) apply(ctx context.Context, k kind, c *driver.Claim) error {
 }
 
 func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
+	if err := s.layout.admit(s.keys, &c); err != nil {
+		return driver.Status{}, err
+	}
 	plain := c.Mode == driver.Exclusive && c.MinHold == 0
 	o := s.newOp(pick(plain, pick(queue, wait, try), pick(queue, waitAny, tryAny)), &c)
 	o.life = millis(c.Life)
@@ -95,14 +104,11 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 	if err := o.call.unsafe(); err != nil {
 		return driver.Status{}, err
 	}
-	if queue {
-		s.subscribe()
-	}
-	return s.refusal(c.Name, o), nil
+	return refusal(c.Name, o, queue && s.layout.await(ctx, s, c.Name, o.code == "foreign")), nil
 }
 
 // refusal reads the result of an acquire that must wait.
-func (s *session) refusal(name string, o *op) driver.Status {
+func refusal(name string, o *op, willBeWoken bool) driver.Status {
 	status := driver.Status{Ticket: o.rest.int(0), Recheck: driver.Heartbeat}
 	left := o.rest.int(1)
 	if o.code == "foreign" {
@@ -114,7 +120,7 @@ func (s *session) refusal(name string, o *op) driver.Status {
 	case len(status.Holders) == 0 && o.call.pause > 0:
 		status.Pause, status.PauseReason = o.call.pause, pauseReasons[o.call.gate]
 		status.Recheck = min(status.Recheck, status.Pause)
-	case o.code == "foreign" || !s.subscribed.Load():
+	case !willBeWoken:
 		status.Recheck = briskPoll
 	}
 	if left >= 0 {
@@ -158,7 +164,7 @@ func (s *session) Revoke(ctx context.Context, c driver.Claim, now bool) error {
 // Probe runs the guard on each node in use. If one has restarted, the holders
 // hear of it in time to put their claims back.
 func (s *session) Probe(ctx context.Context) {
-	s.subscribe()
+	s.listen()
 	for _, tag := range s.tagsInUse() {
 		go s.doAll(ctx, []*op{{kind: probe, tag: tag, lock: []byte(s.keys.state(tag))}}, time.Now())
 	}

@@ -4,32 +4,71 @@ import (
 	"context"
 	"errors"
 	"net"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 const (
-	// quietTime is the silence after which the subscription is pinged, and then
-	// given up.
+	// quietTime is the silence after which a subscription is pinged, and then
+	// given up. It is also how long a topic is kept after it was last wanted.
 	quietTime = 3 * time.Second
 
 	minResubscribe = 50 * time.Millisecond
 	maxResubscribe = 2 * time.Second
 )
 
-// subscribe starts listening on the session's channel, unless it already does.
-// Messages only save time: without them, waiters poll.
-func (s *session) subscribe() {
-	s.subscribing.Do(func() { go s.stayListening() })
+// A subscriber keeps one pub/sub connection while it has topics. Messages only
+// save time: without them, waiters poll.
+type subscriber struct {
+	open    context.Context
+	rdb     redis.UniversalClient
+	sharded bool
+	changed chan struct{}
+
+	mu      sync.Mutex
+	topics  map[string]*topic // by channel
+	running bool
 }
 
-func (s *session) stayListening() {
-	for pause := minResubscribe; ; pause = min(2*pause, maxResubscribe) {
-		s.listen()
-		if s.subscribed.Swap(false) {
-			s.listener.CheckAll()
+type topic struct {
+	// hear gets each message, and an empty one when some may have been missed.
+	hear      func(message string)
+	lasting   bool
+	wanted    time.Time
+	requested bool
+	confirmed bool
+}
+
+func newSubscriber(open context.Context, rdb redis.UniversalClient, sharded bool) *subscriber {
+	return &subscriber{open: open, rdb: rdb, sharded: sharded, changed: make(chan struct{}, 1), topics: map[string]*topic{}}
+}
+
+// want subscribes to the channel unless that is done, and reports whether its
+// messages arrive.
+func (s *subscriber) want(channel string, lasting bool, hear func(string)) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.topics[channel]
+	if t == nil {
+		t = &topic{hear: hear, lasting: lasting}
+		s.topics[channel] = t
+		select {
+		case s.changed <- struct{}{}:
+		default:
+		}
+	}
+	if t.wanted = time.Now(); !s.running {
+		s.running = true
+		go s.run()
+	}
+	return t.confirmed
+}
+
+func (s *subscriber) run() {
+	for pause := minResubscribe; s.serve(); pause = min(2*pause, maxResubscribe) {
+		if s.forget() {
 			pause = minResubscribe
 		}
 		select {
@@ -40,49 +79,115 @@ func (s *session) stayListening() {
 	}
 }
 
-// listen serves one subscription until it fails.
-func (s *session) listen() {
-	sub := s.rdb.Subscribe(s.open)
-	defer sub.Close()
-	defer context.AfterFunc(s.open, func() { _ = sub.Close() })() // ends a receive
-	if sub.Subscribe(s.open, s.keys.channels()+s.id) != nil {
-		return
+// serve keeps one connection's channels in step with the topics. It reports
+// whether it failed, as opposed to being needed no more.
+func (s *subscriber) serve() (failed bool) {
+	conn := s.rdb.Subscribe(s.open)
+	subscribe, unsubscribe := conn.Subscribe, conn.Unsubscribe
+	if s.sharded {
+		subscribe, unsubscribe = conn.SSubscribe, conn.SUnsubscribe
 	}
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer conn.Close()
+	broken, sweep := make(chan struct{}), time.NewTicker(quietTime)
+	defer sweep.Stop()
+	for started := false; ; {
+		add, drop, needed := s.changes()
+		if !needed {
+			return false
+		}
+		// One by one, since a sharded command must stay within a slot.
+		for _, channel := range drop {
+			if unsubscribe(s.open, channel) != nil {
+				return true
+			}
+		}
+		for _, channel := range add {
+			if subscribe(s.open, channel) != nil {
+				return true
+			}
+		}
+		if !started {
+			started = true
+			reading.Go(func() {
+				defer close(broken)
+				s.read(conn)
+			})
+		}
+		select {
+		case <-s.changed:
+		case <-sweep.C:
+		case <-broken:
+			return true
+		case <-s.open.Done():
+			return false
+		}
+	}
+}
+
+func (s *subscriber) changes() (add, drop []string, needed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	for channel, t := range s.topics {
+		switch {
+		case !t.lasting && now.Sub(t.wanted) > quietTime:
+			delete(s.topics, channel)
+			if t.requested {
+				drop = append(drop, channel)
+			}
+		case !t.requested:
+			t.requested, add = true, append(add, channel)
+		}
+	}
+	s.running = len(s.topics) > 0
+	return add, drop, s.running
+}
+
+// forget marks every topic as not subscribed, and reports whether any was.
+func (s *subscriber) forget() bool {
+	var deaf []*topic
+	s.mu.Lock()
+	for _, t := range s.topics {
+		if t.confirmed {
+			deaf = append(deaf, t)
+		}
+		t.requested, t.confirmed = false, false
+	}
+	s.mu.Unlock()
+	for _, t := range deaf {
+		t.hear("")
+	}
+	return len(deaf) > 0
+}
+
+func (s *subscriber) read(conn *redis.PubSub) {
 	for pinged := false; ; {
-		msg, err := sub.ReceiveTimeout(s.open, quietTime)
+		msg, err := conn.ReceiveTimeout(s.open, quietTime)
 		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() && !pinged {
-			pinged, err = true, sub.Ping(s.open)
+			pinged, err = true, conn.Ping(s.open)
 		} else {
 			pinged = false
 		}
 		if err != nil {
 			return
 		}
+		var t *topic
+		var payload string
+		s.mu.Lock()
 		switch msg := msg.(type) {
-		case *redis.Subscription:
-			s.subscribed.Store(true)
-			s.listener.CheckAll() // for what was published until now
 		case *redis.Message:
-			s.hear(msg.Payload)
-		}
-	}
-}
-
-// hear passes on a script's word: a line for each claim, with its id alone, or
-// with the fence, the span and the number of replicas of its grant.
-func (s *session) hear(word string) {
-	for line := range strings.Lines(word) {
-		f := strings.Fields(line)
-		if len(f) == 0 {
-			continue
-		}
-		if len(f) == 4 && (s.replicas == 0 || s.replicas == anyReplica && f[3] == "0") {
-			var p numbers
-			if fence, span := p.int(f[1]), p.millis(f[2]); !p.failed {
-				s.listener.Granted(f[0], fence, span)
-				continue
+			t, payload = s.topics[msg.Channel], msg.Payload
+		case *redis.Subscription:
+			// The server also unsubscribes by itself, from a slot that has moved.
+			if t = s.topics[msg.Channel]; t != nil {
+				t.confirmed = msg.Kind == "subscribe" || msg.Kind == "ssubscribe"
 			}
 		}
-		s.listener.Check(f[0])
+		s.mu.Unlock()
+		if t != nil {
+			t.hear(payload)
+		}
 	}
 }

@@ -70,6 +70,11 @@ func takeOptions(u *storeurl.URL) (opts []Option, err error) {
 	if prefix, given := u.Take("prefix"); given {
 		opts = append(opts, Prefix(prefix))
 	}
+	if layout, given := u.Take("layout"); layout == "redisson" {
+		opts = append(opts, Redisson())
+	} else if given {
+		return nil, fmt.Errorf("layout=%q is unknown: the only one is redisson", layout)
+	}
 	if text, given := u.Take("replicas"); given {
 		n, err := strconv.Atoi(text)
 		if err != nil {
