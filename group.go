@@ -104,21 +104,31 @@ func (g *Group) ended() error {
 // first reports whether h took its claim, as opposed to entering it again.
 func (h *Hold) first() bool { return h == &h.claim.hold }
 
-// giveBack undoes a take that failed, minimum holds included.
+// giveBack undoes a take that failed, minimum holds included. Once ctx has ended
+// it waits only briefly, whatever the store does.
 func (g *Group) giveBack(ctx context.Context) {
 	for _, h := range g.holds {
 		if h.first() {
 			h.claim.unused = true
 		}
 	}
-	_ = g.Unlock(ctx) // what fails is retried in the background
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = g.Unlock(ctx) // what fails is retried in the background
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+		awaitFor(done, abandonWait)
+	}
 }
 
 // Context returns a context that ends as soon as that of any of the holds does.
 func (g *Group) Context() context.Context { return g.holds[len(g.holds)-1].Context() }
 
 // Hold returns the hold on name, for its token or to extend it. It returns nil
-// for a name that is not in the group.
+// for a name that is not in the group. Unlocking it ends the group's context.
 func (g *Group) Hold(name string) *Hold {
 	if i, found := slices.BinarySearch(g.names, name); found {
 		return g.holds[i]

@@ -1,6 +1,7 @@
 package baton
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +72,8 @@ func (h *Hold) downgrade(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	var err error
-	if k.spec.Mode == driver.Permit {
+	needed, held := h.mode, k.spec.Mode
+	if held == driver.Permit {
 		err = fmt.Errorf("%w: permits cannot be downgraded", ErrInvalid)
 	} else if slices.ContainsFunc(k.holds(), func(other *Hold) bool { return other != h && other.mode != driver.Shared }) {
 		err = fmt.Errorf("%w: another hold that was entered with this one still writes", ErrDeadlock)
@@ -86,13 +88,14 @@ func (h *Hold) downgrade(ctx context.Context) error {
 
 	err = c.resend(ctx, func() error { return c.session.Downgrade(ctx, spec) })
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	if errors.Is(err, ErrLost) {
 		k.lose(err, c.now())
 	} else if errors.Is(err, ErrUnsupported) {
-		h.mode, k.spec.Mode = k.terms.mode, k.terms.mode
+		h.mode, k.spec.Mode = needed, held
 	}
-	return err
+	c.mu.Unlock()
+	// An Unlock that overtook the request is no loss, whatever the store said.
+	return cmp.Or(h.ended(), err)
 }
 
 // ended returns nil while the hold lasts, and then why it does not.

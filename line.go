@@ -59,7 +59,8 @@ func (c *Client) takePlace(k *claim, status driver.Status) {
 	case l.first() == k && missed:
 		l.pollNow()
 	case l.first() == k:
-		l.due, l.pollAt = false, 0
+		// Word that came during the request is still owed to those behind.
+		l.due, l.pollAt = l.due && len(k.wake) > 0, 0
 	case wasFirst:
 		l.pollNow() // it had lost its place, so the next may have too
 	}

@@ -63,7 +63,7 @@ func Run(t *testing.T, h Harness) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, atOnce)
 	for _, test := range slices.Concat(litterTests, lossTests, orderTests, timeTests, forceTests,
-		releaseTests, exclusionTests, inspectTests, sessionTests) {
+		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests) {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()

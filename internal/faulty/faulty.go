@@ -19,12 +19,13 @@ type Op string
 
 // The methods that faults apply to.
 const (
-	Acquire Op = "Acquire"
-	Renew   Op = "Renew"
-	Release Op = "Release"
-	Revoke  Op = "Revoke"
-	Inspect Op = "Inspect"
-	Probe   Op = "Probe"
+	Acquire   Op = "Acquire"
+	Renew     Op = "Renew"
+	Release   Op = "Release"
+	Downgrade Op = "Downgrade"
+	Revoke    Op = "Revoke"
+	Inspect   Op = "Inspect"
+	Probe     Op = "Probe"
 )
 
 // A Request is one call on its way to the store.
@@ -204,6 +205,12 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {
 	return s.link.pass(ctx, Request{Op: Release, Claim: c, Leave: how, Send: func(ctx context.Context) error {
 		return s.Session.Release(ctx, c, how)
+	}})
+}
+
+func (s *session) Downgrade(ctx context.Context, c driver.Claim) error {
+	return s.link.pass(ctx, Request{Op: Downgrade, Claim: c, Send: func(ctx context.Context) error {
+		return s.Session.Downgrade(ctx, c)
 	}})
 }
 
