@@ -8,6 +8,10 @@ import (
 	"github.com/batonlock/baton/store/redisstore"
 )
 
+func batonWith(options ...redisstore.Option) func(*endpoint) (client, error) {
+	return func(e *endpoint) (client, error) { return connectBaton(e, options...) }
+}
+
 func connectBaton(e *endpoint, options ...redisstore.Option) (client, error) {
 	rdb := e.goRedis()
 	store, err := redisstore.New(rdb, options...)

@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/batonlock/baton/store/redisstore"
 	"github.com/bsm/redislock"
 	"github.com/go-redsync/redsync/v4"
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
@@ -24,31 +25,34 @@ const (
 	setNXRetry = 100 * time.Millisecond
 )
 
-// subject names the contender that the others, its peers, are compared with.
-const subject = "baton"
+// role is a contender's part in a row's targets.
+type role int
+
+const (
+	peer    role = iota // the subject is compared with the best of these
+	subject             // baton on default settings
+	variant             // baton on other settings: shown, and compared with nobody
+)
 
 // contender is a lock library with its settings.
 type contender struct {
-	name    string // for -contenders
-	title   string
-	connect func(*endpoint) (client, error)
+	name   string // for -contenders
+	title  string
+	role   role
+	launch launcher
 }
 
-// client is one connection pool, as one process would have.
-type client struct {
-	lock  func(ctx context.Context, name string) (unlockFunc, error) // waits until ctx ends
-	close func() error
-}
-
-type unlockFunc func(context.Context) error
-
-var contenders = []contender{
-	{subject, "baton, default settings", func(e *endpoint) (client, error) { return connectBaton(e) }},
-	{"setnx", "SET NX loop, 100 ms sleep", connectSetNX},
-	{"redsync", "redsync, 2 ms retry", connectRedsync},
-	{"redislock", "bsm/redislock, 2 ms retry", connectRedislock},
-	{"redislock-pipelined", "bsm/redislock, 2 ms retry, auto-pipelining", connectRedislockPipelined},
-	{"rueidislock", "rueidislock, one key, NoLoopTracking", connectRueidislock},
+// redisMutexes are the exclusive locks on one Redis primary.
+var redisMutexes = []contender{
+	{"baton", "baton, default settings", subject, inGo(batonWith())},
+	{"baton-redisson", "baton, Redisson's layout", variant, inGo(batonWith(redisstore.Redisson()))},
+	{"setnx", "SET NX loop, 100 ms sleep", peer, inGo(connectSetNX)},
+	{"redsync", "redsync, 2 ms retry", peer, inGo(connectRedsync)},
+	{"redislock", "bsm/redislock, 2 ms retry", peer, inGo(connectRedislock)},
+	{"redislock-pipelined", "bsm/redislock, 2 ms retry, auto-pipelining", peer, inGo(connectRedislockPipelined)},
+	{"rueidislock", "rueidislock, one key, NoLoopTracking", peer, inGo(connectRueidislock)},
+	{"rlock", "Redisson RLock, fixed lease", peer, inJava("RLock")},
+	{"rfairlock", "Redisson RFairLock, fixed lease", peer, inJava("RFairLock")},
 }
 
 //go:embed release.lua
@@ -128,7 +132,7 @@ func connectRueidislock(e *endpoint) (client, error) {
 		KeyValidity:    peerTTL,
 		NoLoopTracking: true,
 		ClientOption: rueidis.ClientOption{
-			InitAddress: []string{e.addr},
+			InitAddress: e.addrs,
 			DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
 				return e.dial(ctx, "tcp", addr)
 			},

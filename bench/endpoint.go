@@ -8,15 +8,15 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// endpoint is a server's address, and a count of the round trips that its clients make.
+// endpoint is a deployment's addresses, and a count of the round trips that its clients make.
 type endpoint struct {
-	addr       string
+	addrs      []string
 	roundTrips atomic.Int64
 }
 
 // goRedis returns a client on go-redis's default settings.
 func (e *endpoint) goRedis() *redis.Client {
-	return redis.NewClient(&redis.Options{Addr: e.addr, Dialer: e.dial})
+	return redis.NewClient(&redis.Options{Addr: e.addrs[0], Dialer: e.dial})
 }
 
 func (e *endpoint) dial(ctx context.Context, network, addr string) (net.Conn, error) {

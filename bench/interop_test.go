@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/batonlock/baton/internal/testenv"
 	"github.com/batonlock/baton/store/redisstore"
 )
 
@@ -20,7 +19,7 @@ func TestEmptyPrefixExcludesSetNXClientsBothWays(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			e := &endpoint{addr: testenv.StartRedis(t).Addr}
+			e := &endpoint{addrs: oneRedis(t).addrs}
 			own, peer := mustConnect(t, e, connectUnprefixed), mustConnect(t, e, connectPeer)
 			t.Run("baton holds", func(t *testing.T) { testWaitsForHolder(t, own, peer) })
 			t.Run("peer holds", func(t *testing.T) { testWaitsForHolder(t, peer, own) })

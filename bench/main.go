@@ -1,4 +1,4 @@
-// Bench times baton and its peers on throwaway Redis servers, and prints the medians as Markdown.
+// Bench times baton and its peers on throwaway servers, and prints the medians as Markdown.
 // It exits with status 1 if a contender fails or baton lets two holders in; a missed target is only reported.
 package main
 
@@ -17,10 +17,10 @@ import (
 )
 
 type config struct {
-	rows, contenders regexp.Regexp
-	rounds           int
-	duration         time.Duration
-	cpuProfile       string
+	rows, contenders   regexp.Regexp
+	rounds             int
+	duration, jitLimit time.Duration
+	cpuProfile         string
 }
 
 func main() {
@@ -30,6 +30,7 @@ func main() {
 	flag.TextVar(&c.contenders, "contenders", all, "run the contenders whose name matches this `regexp`")
 	flag.IntVar(&c.rounds, "rounds", 5, "samples of each contender in each row")
 	flag.DurationVar(&c.duration, "duration", time.Second, "length of a sample")
+	flag.DurationVar(&c.jitLimit, "jitlimit", time.Minute, "longest wait, before a sample in Java, for the JIT compiler to finish")
 	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
 	flag.Parse()
 
@@ -44,9 +45,8 @@ func run(env testenv.T, c *config) error {
 	if c.rounds < 1 || c.duration <= 0 {
 		return errors.New("-rounds and -duration must be positive")
 	}
-	rows, rowsErr := matching(workloads, &c.rows, func(w workload) string { return w.name })
-	field, fieldErr := matching(contenders, &c.contenders, func(c contender) string { return c.name })
-	if err := errors.Join(rowsErr, fieldErr); err != nil {
+	chosen, err := c.choose(rows)
+	if err != nil {
 		return err
 	}
 	if c.cpuProfile != "" {
@@ -61,33 +61,66 @@ func run(env testenv.T, c *config) error {
 		defer pprof.StopCPUProfile()
 	}
 
-	// Each contender has its own server, so that none pays for the keys or tracking tables that another leaves.
-	var servers []*testenv.Redis
-	for range field {
-		servers = append(servers, testenv.StartRedis(env))
-	}
-	fmt.Printf("Medians of %d interleaved rounds of %v, on loopback. %s %s/%s, %d cores, Redis %s.\n", c.rounds, c.duration,
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), servers[0].Info("redis_version"))
-
-	for _, w := range rows {
-		results := make([]result, len(field))
-		for round := range c.rounds {
-			env.Logf("%s: round %d of %d", w.name, round+1, c.rounds)
-			for turn := range field {
-				i := (turn + round) % len(field)
-				s, err := measure(servers[i], field[i], w, c.duration)
-				if field[i].name == subject && s.overlaps > 0 {
-					err = fmt.Errorf("%d holds overlapped", s.overlaps)
-				}
-				if err != nil {
-					return fmt.Errorf("%s in row %s: %w", field[i].name, w.name, err)
-				}
-				results[i] = result{field[i], append(results[i].samples, s)}
-			}
+	fmt.Printf("Medians of %d interleaved rounds of %v. %s %s/%s, %d cores.\n", c.rounds, c.duration,
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	java := &jvm{env: env, jitLimit: c.jitLimit}
+	for _, r := range chosen {
+		if err := runRow(env, c, java, r); err != nil {
+			return err
 		}
-		report(os.Stdout, w, results)
 	}
 	return nil
+}
+
+// rowEnv lets a row stop its servers before the next row starts.
+type rowEnv struct {
+	testenv.T
+	cleanups testenv.Program
+}
+
+func (e *rowEnv) Cleanup(f func()) { e.cleanups.Cleanup(f) }
+
+func runRow(env testenv.T, c *config, java *jvm, r row) error {
+	servers := &rowEnv{T: env}
+	env.Cleanup(servers.cleanups.Close)
+	defer servers.cleanups.Close()
+
+	// Each contender has its own servers, so that none pays for the keys or tracking tables that another leaves.
+	var deployments []deployment
+	var results []result
+	for _, entrant := range r.contenders {
+		deployments = append(deployments, r.deploy(servers))
+		results = append(results, result{contender: entrant})
+	}
+	for round := range c.rounds {
+		env.Logf("%s: round %d of %d", r.name, round+1, c.rounds)
+		for turn := range results {
+			i := (turn + round) % len(results)
+			s, err := measure(r.contenders[i], java, deployments[i], r.work, c.duration)
+			if err != nil {
+				return fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
+			}
+			results[i].samples = append(results[i].samples, s)
+		}
+	}
+	fmt.Printf("\n### %s\n\n%s.\n", r.title, deployments[0].title)
+	report(os.Stdout, r.targets, results)
+	return nil
+}
+
+// choose returns the rows and contenders that the flags select. A row that is left with no contender is dropped.
+func (c *config) choose(all []row) ([]row, error) {
+	named, err := matching(all, &c.rows, func(r row) string { return r.name })
+	var chosen []row
+	for _, r := range named {
+		if r.contenders, err = matching(r.contenders, &c.contenders, func(c contender) string { return c.name }); err == nil {
+			chosen = append(chosen, r)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, err
+	}
+	return chosen, nil
 }
 
 func matching[T any](table []T, pattern *regexp.Regexp, name func(T) string) ([]T, error) {

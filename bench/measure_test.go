@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -14,9 +15,9 @@ func unlockNothing(context.Context) error { return nil }
 
 func TestLockThatExcludesNobodyIsCaught(t *testing.T) {
 	open := client{lock: func(context.Context, string) (unlockFunc, error) { return unlockNothing, nil }}
-	w := workload{callersEach: 4, oneName: true, hold: 50 * time.Millisecond}
+	w := workload{clients: 1, callersEach: 4, names: oneName, hold: 50 * time.Millisecond}
 	testenv.Eventually(t, 30*time.Second, "an overlap", func() bool {
-		s, err := drive([]client{open}, w, 100*time.Millisecond)
+		s, err := drive([]client{open}, w.plan(100*time.Millisecond))
 		return err == nil && s.overlaps > 0
 	})
 }
@@ -28,7 +29,8 @@ func TestStarvedCallersCount(t *testing.T) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}}
-		s, err := drive([]client{served, starved}, workload{callersEach: 1, pause: 100 * time.Millisecond}, time.Second)
+		w := workload{clients: 2, callersEach: 1, names: distinctNames, pause: 100 * time.Millisecond}
+		s, err := drive([]client{served, starved}, w.plan(time.Second))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -42,7 +44,7 @@ func TestStarvedCallersCount(t *testing.T) {
 
 func TestRoundTripsAreCounted(t *testing.T) {
 	t.Parallel()
-	e := &endpoint{addr: testenv.StartRedis(t).Addr}
+	e := &endpoint{addrs: oneRedis(t).addrs}
 	c := mustConnect(t, e, connectSetNX)
 	for range 2 { // the first cycle also connects and loads the script
 		e.roundTrips.Store(0)
@@ -56,16 +58,21 @@ func TestRoundTripsAreCounted(t *testing.T) {
 }
 
 func TestTargetsAreJudgedAgainstTheBestPeerAtEachMetric(t *testing.T) {
-	resultOf := func(name string, cycles int, cpu time.Duration) result {
-		return result{contender{name: name}, []sample{{duration: time.Second, cycles: []int{cycles}, serverCPU: cpu}}}
+	resultOf := func(name string, r role, cycles int, cpu time.Duration, trips float64) result {
+		s := sample{duration: time.Second, cycles: []int{cycles}, serverCPU: cpu, roundTrips: trips}
+		return result{contender{name: name, title: name, role: r}, []sample{s}}
 	}
 	var out strings.Builder
-	report(&out, workload{targets: []target{{cyclesPerSecond, 2, true}, {serverCPU, 0.6, true}}}, []result{
-		resultOf("fast", 500, 10*time.Millisecond),
-		resultOf(subject, 1000, 7*time.Millisecond),
-		resultOf("frugal", 100, time.Millisecond),
+	report(&out, []target{{cyclesPerSecond, 2, true}, {serverCPU, 0.6, true}, {roundTrips, 2, false}}, []result{
+		resultOf("fast", peer, 500, 10*time.Millisecond, math.NaN()),
+		resultOf("baton", subject, 1000, 7*time.Millisecond, 2000),
+		resultOf("shown", variant, 9000, time.Millisecond, 9000),
+		resultOf("frugal", peer, 100, time.Millisecond, 400),
 	})
 	for _, want := range []string{
+		"| fast | 500 | 20.0 | - |",
+		"| shown | 9000 |",
+		"| 2.00 | 4.00 (frugal) | 0.50x | at most 2 | met |",
 		"| 1000 | 500 (fast) | 2.00x | at least 2x | met |",
 		"| 7.0 | 10.0 (frugal) | 0.70x | at most 0.6x | missed |",
 	} {

@@ -14,7 +14,24 @@ type sample struct {
 	waits      []time.Duration // sorted; a wait still pending at the end counts for as long as it had lasted
 	overlaps   int
 	serverCPU  time.Duration
-	roundTrips int64
+	roundTrips float64 // NaN where they cannot be counted
+}
+
+// tally is what one caller did. Bench.java sends it as JSON.
+type tally struct {
+	Cycles, Overlaps int
+	Waits            []time.Duration
+}
+
+func newSample(duration time.Duration, tallies []tally) sample {
+	s := sample{duration: duration, roundTrips: math.NaN()}
+	for _, t := range tallies {
+		s.cycles = append(s.cycles, t.Cycles)
+		s.waits = append(s.waits, t.Waits...)
+		s.overlaps += t.Overlaps
+	}
+	slices.Sort(s.waits)
+	return s
 }
 
 // metric is one column of the report.
@@ -27,8 +44,8 @@ type metric struct {
 
 var (
 	cyclesPerSecond = &metric{"Cycles/s", true, 0, func(s sample) float64 { return s.totalCycles() / s.duration.Seconds() }}
-	serverCPU       = &metric{"Redis CPU, µs/cycle", false, 1, func(s sample) float64 { return s.serverCPU.Seconds() * 1e6 / s.totalCycles() }}
-	roundTrips      = &metric{"Round trips/cycle", false, 2, func(s sample) float64 { return float64(s.roundTrips) / s.totalCycles() }}
+	serverCPU       = &metric{"Server CPU, µs/cycle", false, 1, func(s sample) float64 { return s.serverCPU.Seconds() * 1e6 / s.totalCycles() }}
+	roundTrips      = &metric{"Round trips/cycle", false, 2, func(s sample) float64 { return s.roundTrips / s.totalCycles() }}
 	p99Wait         = &metric{"p99 wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 99).Seconds() * 1e3 }}
 	longestWait     = &metric{"Longest wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 100).Seconds() * 1e3 }}
 	fairness        = &metric{"Jain fairness", true, 3, func(s sample) float64 { return jain(s.cycles) }}
@@ -65,7 +82,12 @@ func (m *metric) round(value float64) float64 {
 	return math.Round(value*scale) / scale
 }
 
-func (m *metric) format(value float64) string { return strconv.FormatFloat(value, 'f', m.decimals, 64) }
+func (m *metric) format(value float64) string {
+	if math.IsNaN(value) {
+		return unknown
+	}
+	return strconv.FormatFloat(value, 'f', m.decimals, 64)
+}
 
 // percentile returns the nearest-rank percentile.
 func percentile(sorted []time.Duration, percent int) time.Duration {

@@ -3,12 +3,16 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// result is one contender's samples on one workload.
+// unknown stands for a figure that could not be measured.
+const unknown = "-"
+
+// result is one contender's samples in one row.
 type result struct {
 	contender contender
 	samples   []sample
@@ -22,29 +26,28 @@ func (r result) overlaps() int {
 	return total
 }
 
-// report writes a workload's medians, and how the subject fares against its targets, as Markdown.
-func report(out io.Writer, w workload, results []result) {
-	fmt.Fprintf(out, "\n### %s\n", w.title)
+// report writes a row's medians, and how the subject fares against its targets, as Markdown.
+func report(out io.Writer, targets []target, results []result) {
 	header := []string{"Contender"}
 	for _, m := range metrics {
 		header = append(header, m.title)
 	}
 	writeHeader(out, append(header, "Overlaps")...)
 	for _, r := range results {
-		row := []string{r.contender.title}
+		cells := []string{r.contender.title}
 		for _, m := range metrics {
-			row = append(row, m.format(m.median(r.samples)))
+			cells = append(cells, m.format(m.median(r.samples)))
 		}
-		writeRow(out, append(row, strconv.Itoa(r.overlaps()))...)
+		writeRow(out, append(cells, strconv.Itoa(r.overlaps()))...)
 	}
 
-	i := slices.IndexFunc(results, func(r result) bool { return r.contender.name == subject })
-	if i < 0 || len(results) == 1 {
+	i := slices.IndexFunc(results, func(r result) bool { return r.contender.role == subject })
+	peers := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.contender.role != peer })
+	if i < 0 || len(peers) == 0 {
 		return
 	}
-	peers := slices.Delete(slices.Clone(results), i, i+1)
-	writeHeader(out, "Measure", subject, "Best peer at it", "Ratio", "Target", "Result")
-	for _, t := range w.targets {
+	writeHeader(out, "Measure", results[i].contender.name, "Best peer at it", "Ratio", "Target", "Result")
+	for _, t := range targets {
 		writeRow(out, t.judge(results[i], peers)...)
 	}
 }
@@ -53,29 +56,25 @@ func report(out io.Writer, w workload, results []result) {
 // request does not make two round trips into more than two.
 func (t target) judge(own result, peers []result) []string {
 	m := t.metric
-	value, best := m.median(own.samples), peers[0]
-	for _, peer := range peers {
-		if m.atLeastAsGood(m.median(peer.samples), m.median(best.samples)) {
-			best = peer
+	value := m.median(own.samples)
+	best, bestCell, ratioCell := math.NaN(), unknown, unknown
+	for _, p := range peers {
+		if v := m.median(p.samples); !math.IsNaN(v) && (math.IsNaN(best) || m.atLeastAsGood(v, best)) {
+			best, bestCell, ratioCell = v, fmt.Sprintf("%s (%s)", m.format(v), p.contender.name), fmt.Sprintf("%.2fx", value/v)
 		}
 	}
-	bestValue := m.median(best.samples)
-	ratio := value / bestValue
 
 	judged, goal, verdict := m.round(value), fmt.Sprint("at most ", t.bound), "missed"
 	if m.higherIsBetter {
 		goal = fmt.Sprint("at least ", t.bound)
 	}
 	if t.relative {
-		judged, goal = ratio, goal+"x"
+		judged, goal = value/best, goal+"x"
 	}
 	if m.atLeastAsGood(judged, t.bound) {
 		verdict = "met"
 	}
-	return []string{
-		m.title, m.format(value), fmt.Sprintf("%s (%s)", m.format(bestValue), best.contender.name),
-		fmt.Sprintf("%.2fx", ratio), goal, verdict,
-	}
+	return []string{m.title, m.format(value), bestCell, ratioCell, goal, verdict}
 }
 
 func writeHeader(out io.Writer, titles ...string) {

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// firstLockTimeout leaves room for the pause that baton makes on a server that has just started.
+const firstLockTimeout = 30 * time.Second
+
+// client is one connection pool, as one process would have.
+type client struct {
+	lock  func(ctx context.Context, name string) (unlockFunc, error) // waits until ctx ends
+	close func() error
+}
+
+type unlockFunc func(context.Context) error
+
+// goFleet is a fleet in this process.
+type goFleet struct {
+	endpoint *endpoint
+	clients  []client
+}
+
+// inGo makes a fleet of the clients that connect returns.
+func inGo(connect func(*endpoint) (client, error)) launcher {
+	return func(_ *jvm, d deployment, w workload) (fleet, error) {
+		f := &goFleet{endpoint: &endpoint{addrs: d.addrs}}
+		for range w.clients {
+			c, err := connect(f.endpoint)
+			if err != nil {
+				return nil, errors.Join(err, f.close())
+			}
+			f.clients = append(f.clients, c)
+			if err := lockOnce(c); err != nil {
+				return nil, errors.Join(fmt.Errorf("first lock: %w", err), f.close())
+			}
+		}
+		return f, nil
+	}
+}
+
+func lockOnce(c client) error {
+	ctx, cancel := context.WithTimeout(context.Background(), firstLockTimeout)
+	defer cancel()
+	unlock, err := c.lock(ctx, rand.Text())
+	if err != nil {
+		return err
+	}
+	return unlock(ctx)
+}
+
+func (f *goFleet) warmUp(w workload, sampleDuration time.Duration) error {
+	_, err := f.drive(w.plan(sampleDuration / 5))
+	return err
+}
+
+func (f *goFleet) drive(p plan) (sample, error) {
+	f.endpoint.roundTrips.Store(0)
+	s, err := drive(f.clients, p)
+	s.roundTrips = float64(f.endpoint.roundTrips.Load())
+	return s, err
+}
+
+func (f *goFleet) close() error {
+	var errs []error
+	for _, c := range f.clients {
+		errs = append(errs, c.close())
+	}
+	return errors.Join(errs...)
+}
+
+// resource is what a lock protects.
+type resource struct {
+	name    string
+	holders atomic.Int32
+}
+
+// caller is one goroutine that cycles.
+type caller struct {
+	tally
+	client client
+	turns  []*resource
+	err    error
+}
+
+func drive(clients []client, p plan) (sample, error) {
+	resources := map[string]*resource{}
+	var callers []*caller
+	for i, names := range p.turns {
+		c := &caller{client: clients[i%len(clients)]}
+		for _, name := range names {
+			if resources[name] == nil {
+				resources[name] = &resource{name: name}
+			}
+			c.turns = append(c.turns, resources[name])
+		}
+		callers = append(callers, c)
+	}
+
+	end := time.Now().Add(p.duration)
+	var running sync.WaitGroup
+	for _, c := range callers {
+		running.Go(func() { c.err = c.cycleUntil(end, p) })
+	}
+	running.Wait()
+
+	var tallies []tally
+	for _, c := range callers {
+		if c.err != nil {
+			return sample{}, c.err
+		}
+		tallies = append(tallies, c.tally)
+	}
+	return newSample(p.duration, tallies), nil
+}
+
+// cycleUntil gives every contender the same contexts: the caller's own, with a deadline, to lock, and one that never
+// ends to unlock. Bench.java has the same cycle: change both or neither.
+func (c *caller) cycleUntil(end time.Time, p plan) error {
+	ctx, cancel := context.WithDeadline(context.Background(), end)
+	defer cancel()
+	for asked := time.Now(); asked.Before(end); asked = time.Now() {
+		r := c.turns[c.Cycles%len(c.turns)]
+		unlock, err := c.client.lock(ctx, r.name)
+		answered := time.Now()
+		if !answered.Before(end) {
+			// A late grant goes unused: some peers give a lock up when ctx ends, so it could overlap the last hold.
+			c.Waits = append(c.Waits, end.Sub(asked))
+			if err == nil {
+				return unlock(context.Background())
+			}
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("lock: %w", err)
+		}
+		if r.holders.Add(1) > 1 {
+			c.Overlaps++
+		}
+		spin(answered, p.hold)
+		r.holders.Add(-1)
+		if err := unlock(context.Background()); err != nil {
+			return fmt.Errorf("unlock: %w", err)
+		}
+		c.Cycles++
+		c.Waits = append(c.Waits, answered.Sub(asked))
+		time.Sleep(p.pause)
+	}
+	return nil
+}
+
+// spin stands for work. A sleep would not do: it lasts a millisecond when the process is idle, and less when it polls.
+func spin(start time.Time, d time.Duration) {
+	for d > 0 && time.Since(start) < d {
+	}
+}

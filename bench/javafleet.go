@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+const (
+	// hotCycles is past the 15,000 calls after which HotSpot gives a method to its optimizing compiler.
+	hotCycles = 20_000
+	// quietShare is the part of a warm-up run that the compilers may have worked for, and still count as finished.
+	quietShare = 0.02
+)
+
+// javaFleet is a fleet in the JVM, which runs only while it has one.
+type javaFleet struct {
+	*jvm
+	lock string
+	key  string // of jvm.warmCycles
+}
+
+// inJava makes a fleet of a lock that Bench.java knows by this name.
+func inJava(lock string) launcher {
+	return func(j *jvm, d deployment, w workload) (fleet, error) {
+		if err := j.wake(); err != nil {
+			return nil, err
+		}
+		f := &javaFleet{j, lock, fmt.Sprint(lock, d.addrs)}
+		request := fmt.Sprintf("connect %s %d %d %d %s", lock, w.clients, w.callersEach, peerTTL.Milliseconds(), strings.Join(d.addrs, " "))
+		_, err := ask[bool](j, request, 0)
+		return f, err
+	}
+}
+
+// warmUp runs w until this row's code is hot and the compilers have gone quiet. That takes long in a row's first round.
+func (f *javaFleet) warmUp(w workload, sampleDuration time.Duration) error {
+	for start := time.Now(); ; {
+		before, err := ask[time.Duration](f.jvm, "compiled", 0)
+		if err != nil {
+			return err
+		}
+		s, err := f.drive(w.plan(sampleDuration))
+		if err != nil {
+			return err
+		}
+		after, err := ask[time.Duration](f.jvm, "compiled", 0)
+		if err != nil {
+			return err
+		}
+		f.warmCycles[f.key] += s.totalCycles()
+		if f.warmCycles[f.key] >= hotCycles && (after-before).Seconds() <= quietShare*sampleDuration.Seconds() {
+			break
+		}
+		if time.Since(start) >= f.jitLimit {
+			f.env.Logf("%s is not fully warm after -jitlimit %v: this sample understates it", f.lock, f.jitLimit)
+			break
+		}
+	}
+	_, err := ask[bool](f.jvm, "collect", 0)
+	return err
+}
+
+func (f *javaFleet) drive(p plan) (sample, error) {
+	request := fmt.Sprintf("drive %d %d %d", p.duration, p.hold, p.pause)
+	for _, names := range p.turns {
+		request += " " + strings.Join(names, ",")
+	}
+	tallies, err := ask[[]tally](f.jvm, request, p.duration)
+	return newSample(p.duration, tallies), err
+}
+
+func (f *javaFleet) close() error {
+	defer f.process.Freeze()
+	_, err := ask[bool](f.jvm, "close", 0)
+	return err
+}
