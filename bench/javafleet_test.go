@@ -35,15 +35,15 @@ func TestJavaCycle(t *testing.T) {
 		}
 		return s
 	}
-	contended := workload{clients: 2, callersEach: 2, names: oneName, hold: 10 * time.Millisecond, pause: 50 * time.Millisecond}
+	contended := workload{clients: 2, callersEach: 2, names: oneName, hold: time.Millisecond, pause: 300 * time.Millisecond}
 
 	for _, lock := range []string{"RLock", "RFairLock"} {
-		t.Run(lock+" excludes, holds and pauses", func(t *testing.T) {
+		t.Run(lock+" excludes and pauses", func(t *testing.T) {
 			f := launch(t, lock, here, here)
 			testenv.Eventually(t, time.Minute, "a cycle by every caller", func() bool {
-				s := mustDrive(t, f, contended.plan(300*time.Millisecond))
-				if len(s.cycles) != 4 || slices.Max(s.cycles) > 5 || s.overlaps > 0 || !math.IsNaN(s.roundTrips) {
-					t.Fatalf("4 callers, with time for 5 cycles each: %+v", s)
+				s := mustDrive(t, f, contended.plan(2*contended.pause))
+				if len(s.cycles) != 4 || slices.Max(s.cycles) > 2 || s.overlaps > 0 || !math.IsNaN(s.roundTrips) {
+					t.Fatalf("4 callers, with time for 2 cycles each: %+v", s)
 				}
 				return slices.Min(s.cycles) > 0
 			})
