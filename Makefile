@@ -7,10 +7,10 @@ in_modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || sta
 
 FUZZTIME := 10s
 
-.PHONY: test lint fuzz torture bench servers
+.PHONY: test lint fuzz torture bench servers java
 
 # The tests mostly sleep, so more of them run at once than there are cores.
-test: servers lint
+test: servers java lint
 	@scripts/require.sh "$$(go env CC)" build-essential
 	$(call in_modules,BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 16 ./...)
 
@@ -31,11 +31,15 @@ torture: servers
 	cd torture && go run . $(TORTUREFLAGS)
 
 # For example: make bench BENCHFLAGS='-rows contended -rounds 3'
-bench: servers
+bench: servers java
 	cd bench && go run . $(BENCHFLAGS)
 
 servers:
 	@scripts/require.sh "$${BATON_TEST_REDIS_SERVER:-redis-server}" $(if $(BATON_TEST_REDIS_SERVER),,redis-server)
+
+java:
+	@scripts/require.sh javac default-jdk-headless
+	@scripts/require.sh mvn maven
 
 $(GOLANGCI_LINT):
 	@echo "golangci-lint $(GOLANGCI_LINT_VERSION) is missing: installing it into .tools/"

@@ -28,6 +28,7 @@ var topologies = map[string]topology{
 	"sentinel":   {allModes, func(t testenv.T) stage { return startSentinel(t, 1) }},
 	"sentinel2":  {allModes, func(t testenv.T) stage { return startSentinel(t, 2) }},
 	"cluster":    {allModes, startCluster},
+	"redisson":   {[]driver.Mode{driver.Exclusive, driver.Shared}, startRedisson},
 }
 
 // given is a store that someone else runs, and that therefore suffers no faults.
@@ -52,6 +53,11 @@ func startStandalone(t testenv.T) stage {
 			return s.Redis, s.links[r.victim(rng)]
 		})),
 	}
+}
+
+func startRedisson(t testenv.T) stage {
+	s := startStandalone(t)
+	return stage{func(client int) string { return withParams(s.url(client), "layout=redisson") }, s.storeFaults}
 }
 
 func startSentinel(t testenv.T, replicas int) stage {

@@ -20,6 +20,7 @@ func TestShortRun(t *testing.T) {
 	// A few seconds have room for few faults, so these keep to the gravest.
 	gravest := map[string]string{
 		"standalone": "pause,kill,drop-reply,restart",
+		"redisson":   "pause,kill,drop-reply,restart",
 		"sentinel":   "pause,kill,crash-unreplicated",
 		"sentinel2":  "pause,kill,crash-lagging",
 		"cluster":    "pause,kill,crash,move-slot",

@@ -24,7 +24,12 @@ import (
 // documentedUser makes the user of docs/redis.md, with more rules, and returns its URL.
 func documentedUser(t *testing.T, server *testenv.Redis, more ...string) string {
 	t.Helper()
-	doc, err := os.ReadFile("../../docs/redis.md")
+	return userOfPage(t, server, "redis.md", more...)
+}
+
+func userOfPage(t *testing.T, server *testenv.Redis, page string, more ...string) string {
+	t.Helper()
+	doc, err := os.ReadFile("../../docs/" + page)
 	must(t, err)
 	var args []any
 	for _, word := range append(strings.Fields(string(regexp.MustCompile(`(?m)^ACL SETUSER .*$`).Find(doc))), more...) {

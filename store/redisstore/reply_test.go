@@ -29,9 +29,10 @@ func TestRequestDelayedPastTheRelease(t *testing.T) {
 
 // A mishap is what becomes of one request.
 type mishap struct {
-	inject  func(*testenv.Proxy, testenv.Match) *testenv.Fault
-	delayed bool
-	unseen  bool // the client cannot know that the request ran twice
+	inject   func(*testenv.Proxy, testenv.Match) *testenv.Fault
+	delayed  bool
+	unseen   bool // the client cannot know that the request ran twice
+	unqueued bool // the layout shows no waiters
 }
 
 // A mishapScene is one operation, in one mode, on a name of its own.
@@ -80,11 +81,17 @@ func (s *mishapScene) arrive() {
 	}
 }
 
+func (s *mishapScene) awaitWaiter(t *testing.T) {
+	if !s.unqueued {
+		soloAwaitWaiters(t, s.direct, s.name, 1)
+	}
+}
+
 // finish passes the lock through a rival, so that a late request finds it free.
 func (s *mishapScene) finish(t *testing.T, h *baton.Hold) {
 	soloWantHolder(t, s.direct, s.name, h)
 	rival := soloContend(t, s.direct, s.name, nil, h)
-	soloAwaitWaiters(t, s.direct, s.name, 1)
+	s.awaitWaiter(t)
 	must(t, h.Unlock(t.Context()))
 	must(t, rival.await(t).Unlock(t.Context()))
 	s.arrive()
@@ -93,7 +100,7 @@ func (s *mishapScene) finish(t *testing.T, h *baton.Hold) {
 // depose runs end while a rival waits, so that a late request finds a successor.
 func (s *mishapScene) depose(t *testing.T, h *baton.Hold, end func()) {
 	rival := soloContend(t, s.direct, s.name, nil, h)
-	soloAwaitWaiters(t, s.direct, s.name, 1)
+	s.awaitWaiter(t)
 	end()
 	next := rival.await(t)
 	s.arrive()
@@ -115,7 +122,7 @@ func (s *mishapScene) queue(t *testing.T) {
 	s.arm("wW")
 	waiter := soloContend(t, s.victim, s.name, s.mode, first)
 	s.fault.Wait()
-	soloAwaitWaiters(t, s.direct, s.name, 1)
+	s.awaitWaiter(t)
 	must(t, first.Unlock(t.Context()))
 	s.finish(t, waiter.await(t))
 }

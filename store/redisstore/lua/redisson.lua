@@ -74,9 +74,10 @@ local function save(c)
 end
 
 -- shorten saves a holder whose end has come closer, or removes it if that is past.
+-- Java's waiters sleep for the TTL that they last saw, so they hear of any cut.
 local function shorten(c)
-  local stays = c.deadline > now or c.notBefore > now
-  if stays then
+  local before = call('PTTL', c.key)
+  if c.deadline > now or c.notBefore > now then
     save(c)
   elseif c.mode == 'x' then
     call('DEL', c.key, c.side)
@@ -91,33 +92,29 @@ local function shorten(c)
     for _, gone in ipairs(lapsed) do
       call('HDEL', c.key, gone)
     end
-    stays = longest > 0
     call('PEXPIRE', c.key, format('%d', longest)) -- zero deletes it
   end
-  if not stays then
+  if call('PTTL', c.key) < before then
     publish('redisson_lock__channel:' .. tagged(c.key), '0')
     wakeReaders(c)
   end
-end
-
--- mode returns 'free', 'read', 'write', 'plain' (an RLock) or 'other'.
-local function mode(key)
-  local value = redis.pcall('HGET', key, 'mode')
-  if value then
-    return (value == 'read' or value == 'write') and value or 'other'
-  end
-  return call('EXISTS', key) == 0 and 'free' or 'plain'
 end
 
 local function fits(c, state)
   return state == 'free' or state == 'read' and c.mode == 's'
 end
 
--- mixed reports whether a Java writer has come in beside another owner, as it
--- does on top of an RLock.
-local function mixed(key)
-  local owners, count = {}, 0
-  for _, name in ipairs(call('HKEYS', key)) do
+-- mixed reports whether one of Java's readers or writers has come in on top of an
+-- RLock.
+local function mixed(key, state)
+  local names, owners, count = call('HKEYS', key), {}, 0
+  if state == 'read' then
+    -- An RLock's field looks like a dead reader's, but it is older than "mode",
+    -- and a small hash keeps its fields in order of age.
+    return names[1] ~= 'mode' and call('OBJECT', 'ENCODING', key) ~= 'hashtable' and
+      not string.find(names[1], '^baton:') and call('EXISTS', tagged(key) .. ':' .. names[1] .. ':rwlock_timeout:1') == 0
+  end
+  for _, name in ipairs(names) do
     local owner = string.gsub(name, ':write$', '')
     if name ~= 'mode' and not owners[owner] then
       owners[owner], count = true, count + 1
@@ -142,10 +139,10 @@ local function acquire(c)
     return 'lost'
   end
   local state = not c.held and mode(c.key)
-  if state == 'plain' and c.mode == 's' or state == 'write' and mixed(c.key) then
+  if state == 'plain' and c.mode == 's' or isReadWrite(state) and mixed(c.key, state) then
     return 'mixed'
   elseif state and not fits(c, state) then
-    local ours = (state == 'read' or state == 'write') and members(c.key) or {}
+    local ours = isReadWrite(state) and members(c.key) or {}
     return ours[1] and 'busy' or 'foreign', 0, call('PTTL', c.key), now, lines(ours, 3)
   elseif gate then
     return 'busy', 0, -1, now, ''
@@ -192,7 +189,7 @@ local function restore(c, left)
   end
   local state = mode(c.key)
   if not fits(c, state) then
-    if state ~= 'read' and state ~= 'write' then
+    if not isReadWrite(state) then
       return false
     end
     local ours, theirs = members(c.key)

@@ -3,7 +3,7 @@
 local reply = {redis.call('TIME')}
 for i = 1, #KEYS, 2 do
   local ours, theirs = {}, 0
-  if type(redis.pcall('HGET', KEYS[i], 'mode')) == 'string' then
+  if isReadWrite(mode(KEYS[i])) then
     ours, theirs = members(KEYS[i])
   end
   reply[#reply + 1] = {redis.call('PTTL', KEYS[i]), lines(ours, #ours), {}, theirs}

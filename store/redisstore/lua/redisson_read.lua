@@ -5,6 +5,28 @@ local function tagged(key)
   return string.find(key, '{', 1, true) and key or '{' .. key .. '}'
 end
 
+-- mode returns 'free', 'read', 'write', 'plain' (an RLock) or 'other'. Redisson's
+-- locks always expire, so a hash that does not is the program's data.
+local function mode(key)
+  local left = redis.call('PTTL', key)
+  if left < 0 then
+    return left == -2 and 'free' or 'other'
+  end
+  local value = redis.pcall('HGET', key, 'mode')
+  if value then
+    return (value == 'read' or value == 'write') and value or 'other'
+  end
+  return 'plain'
+end
+
+local function isReadWrite(state)
+  return state == 'read' or state == 'write'
+end
+
+-- A reader has a key for each re-entry. The bound keeps a large number in a hash
+-- that is no lock from stalling the server.
+local MOST_REENTRIES = 1000
+
 -- members returns baton's live holders of a read/write hash; how many holders
 -- Java has there, and the longest life among its readers; and the fields of
 -- baton's holders that have lapsed.
@@ -25,7 +47,7 @@ local function members(key)
       end
     elseif field ~= 'mode' then
       local left = string.sub(field, -6) == ':write' and 1 or 0
-      for hold = 1, tonumber(hash[i + 1]) or 0 do
+      for hold = 1, math.min(tonumber(hash[i + 1]) or 0, MOST_REENTRIES) do
         left = math.max(left, redis.call('PTTL', side .. hold))
       end
       theirs, longest = theirs + (left > 0 and 1 or 0), math.max(longest, left)

@@ -1,0 +1,33 @@
+package interop
+
+import (
+	"context"
+	"log"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/store/redisstore"
+)
+
+// holdVariable makes the test binary a holder for a test to kill. Its arguments are the store's URL, the name, and
+// whether the hold is shared.
+const holdVariable = "BATON_INTEROP_HOLD"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(holdVariable) == "" {
+		os.Exit(m.Run())
+	}
+	store, err := openStore(os.Args[1])
+	if err == nil {
+		_, err = baton.New(store).Lock(context.Background(), os.Args[2], goOptions(os.Args[3] == "true")...)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	time.Sleep(patience)
+}
+
+func openStore(url string) (driver.Store, error) { return redisstore.FromURL(url) }
