@@ -13,6 +13,7 @@ import (
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/store/filestore"
 	"github.com/batonlock/baton/store/memstore"
+	"github.com/batonlock/baton/store/quorumstore"
 	"github.com/batonlock/baton/store/redisstore"
 )
 
@@ -25,6 +26,7 @@ const examples = "want local, file:///dir, mem:// or a Redis URL such as redis:/
 //	mem://                       new and empty, in this process
 //	redis://host                 see [redisstore.FromURL], also for TLS,
 //	                             Sentinel, Cluster and Unix sockets
+//	redis+quorum://h1,h2,h3      see [quorumstore.FromURL]
 //
 // It reaches no server; a client connects on first use. An unknown parameter is
 // an error, and no error shows a password.
@@ -49,6 +51,8 @@ func Open(ctx context.Context, rawURL string) (driver.Store, error) {
 		return opened(filestore.New(u.Path))
 	case "redis://", "rediss://", "unix://", "redis+sentinel://", "rediss+sentinel://", "redis+cluster://", "rediss+cluster://":
 		return opened(redisstore.FromURL(rawURL))
+	case "redis+quorum://", "rediss+quorum://":
+		return opened(quorumstore.FromURL(rawURL))
 	case "":
 		return nil, errors.New("store: the URL has no scheme: " + examples)
 	default:

@@ -22,6 +22,7 @@ const (
 	abandonUnsure kind = 'U'
 	renew         kind = 'n'
 	downgrade     kind = 'd'
+	setFence      kind = 'f'
 	revoke        kind = 'v'
 	revokeNow     kind = 'V'
 	probe         kind = 0 // a call with no operations, which only runs the guard

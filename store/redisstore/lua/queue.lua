@@ -304,6 +304,16 @@ local function downgrade(lock, claim)
   end
 end
 
+-- setFence is for a quorum, whose servers each draw a fence and then take the highest.
+local function setFence(lock, claim, granted)
+  local holder = find(lock, claim.id)
+  if not holder or holder.deadline <= now then
+    return 'lost'
+  end
+  holder.fence, lock.dirty = granted, true
+  drawn = math.max(drawn, granted - fence + 1)
+end
+
 local function revoke(lock, claim, atOnce)
   local holder, j = find(lock, claim.id)
   if holder then
@@ -350,6 +360,8 @@ for i = 1, n do
       outcome = {i, release(lock, claim, granted, kind == 'u' or kind == 'U', kind == 'R' or kind == 'U')}
     elseif kind == 'n' then
       outcome = {i, renew(lock, claim, granted, ARGV[n + 3 + i])}
+    elseif kind == 'f' then
+      outcome = {i, setFence(lock, claim, granted)}
     elseif kind == 'd' then
       outcome = {i, downgrade(lock, claim)}
     else

@@ -1,0 +1,211 @@
+package quorumstore
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/quorum"
+)
+
+const (
+	// silence is how long a server may owe an answer before it is left out.
+	silence = 250 * time.Millisecond
+	// recoveryPoll is the pace at which a server that has failed is tried.
+	recoveryPoll = 200 * time.Millisecond
+	// maxBacklog bounds the releases kept for a server that is down. The first
+	// are kept, since those are the claims that it can have.
+	maxBacklog = 1024
+	// spoiledFor is far longer than a request can be on its way.
+	spoiledFor = 15 * time.Minute
+)
+
+// A member is one server, as one session knows it.
+type member struct {
+	quorum.Voter
+	addr string
+	open context.Context
+
+	mu       sync.Mutex
+	chains   map[string]chan struct{} // by claim id: closed when its last call ends
+	inFlight int
+	heard    time.Time     // of its last answer, or when it last began to owe one
+	took     time.Duration // for that answer
+	down     bool          // recover is running
+	failedAt time.Time
+	shunned  time.Time // until when it grants nothing
+	backlog  []func() error
+	spoiled  map[string]time.Time // by claim id: an undo may still be on its way
+}
+
+// after runs call on another goroutine, once the earlier calls for the claim have
+// ended, so that a release never overtakes its acquire.
+func (m *member) after(id string, call func()) {
+	done := make(chan struct{})
+	m.mu.Lock()
+	earlier := m.chains[id]
+	m.chains[id] = done
+	m.mu.Unlock()
+	go func() {
+		if earlier != nil {
+			<-earlier
+		}
+		call()
+		m.mu.Lock()
+		if m.chains[id] == done {
+			delete(m.chains, id)
+		}
+		m.mu.Unlock()
+		close(done)
+	}()
+}
+
+// do makes a request, and learns the server's health from it.
+func (m *member) do(request func() error) error {
+	sent := time.Now()
+	m.mu.Lock()
+	if m.inFlight++; m.inFlight == 1 {
+		m.heard = sent
+	}
+	m.mu.Unlock()
+
+	err := request()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.inFlight--
+	if now := time.Now(); errors.Is(err, driver.ErrUnavailable) {
+		m.failedAt = now
+		m.markDown()
+	} else {
+		m.heard, m.took = now, now.Sub(sent)
+	}
+	return err
+}
+
+func (m *member) markDown() {
+	if !m.down {
+		m.down = true
+		go m.recover()
+	}
+}
+
+// recover polls a server that is down, and sends it the releases that it missed.
+func (m *member) recover() {
+	for {
+		m.mu.Lock()
+		backlog := m.backlog
+		m.mu.Unlock()
+		_, err := m.Inspect(m.open, "baton")
+		sent := 0
+		for ; sent < len(backlog) && !errors.Is(err, driver.ErrUnavailable); sent++ {
+			if err = backlog[sent](); errors.Is(err, driver.ErrUnavailable) {
+				break
+			}
+		}
+
+		m.mu.Lock()
+		m.backlog = m.backlog[sent:]
+		failed := errors.Is(err, driver.ErrUnavailable)
+		back := !failed && len(m.backlog) == 0
+		if back {
+			m.down, m.backlog, m.heard = false, nil, time.Now()
+		}
+		m.mu.Unlock()
+		if back {
+			return
+		}
+		if failed {
+			select {
+			case <-m.open.Done():
+				return
+			case <-time.After(recoveryPoll):
+			}
+		}
+	}
+}
+
+// responsive reports whether the server is worth asking, and how long it took last.
+func (m *member) responsive() (ok bool, took time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.inFlight > 0 && time.Since(m.heard) > silence {
+		m.markDown()
+	}
+	return !m.down, m.took
+}
+
+func (m *member) granting() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.shunned.IsZero() || time.Now().After(m.shunned)
+}
+
+var errSpoiled = errors.New("an earlier attempt could not be undone there")
+
+func (m *member) acquire(c driver.Claim, queue bool) (status driver.Status, err error) {
+	m.mu.Lock()
+	_, spoiled := m.spoiled[c.ID]
+	m.mu.Unlock()
+	if spoiled {
+		return status, errSpoiled
+	}
+	err = m.do(func() (err error) {
+		status, err = m.Acquire(context.Background(), c, queue)
+		return err
+	})
+	pause := status.Pause
+	if errors.Is(err, driver.ErrUnsafe) {
+		pause = driver.DefaultLease
+	}
+	if pause > 0 {
+		m.mu.Lock()
+		m.shunned = time.Now().Add(pause)
+		m.mu.Unlock()
+	}
+	return status, err
+}
+
+// release takes the claim off the server now, or else once that is back.
+func (m *member) release(c driver.Claim, how driver.Leave) error {
+	m.mu.Lock()
+	how.Unsure = how.Unsure || time.Since(m.failedAt) < driver.DefaultLease
+	m.mu.Unlock()
+	err := m.do(func() error { return m.Release(context.Background(), c, how) })
+	if errors.Is(err, driver.ErrUnavailable) {
+		m.releaseLater(c, how)
+	}
+	return err
+}
+
+func (m *member) releaseLater(c driver.Claim, how driver.Leave) {
+	how.Unsure = true
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.backlog) < maxBacklog {
+		m.backlog = append(m.backlog, func() error { return m.Release(m.open, c, how) })
+	}
+	m.markDown()
+}
+
+// undo takes back an attempt of a claim that may try again. An undo that comes
+// late would take back that later attempt, so after one of unknown outcome the
+// claim stays away from this server.
+func (m *member) undo(c driver.Claim) {
+	how := driver.Leave{Unused: true}
+	if !errors.Is(m.do(func() error { return m.Release(context.Background(), c, how) }), driver.ErrUnavailable) {
+		return
+	}
+	m.releaseLater(c, how)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.spoiled, func(_ string, at time.Time) bool { return time.Since(at) > spoiledFor })
+	m.spoiled[c.ID] = time.Now()
+}
+
+func (m *member) setFence(c driver.Claim) error {
+	return m.do(func() error { return m.SetFence(context.Background(), c) })
+}

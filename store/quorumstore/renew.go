@@ -1,0 +1,98 @@
+package quorumstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+type renewals = votes[[]driver.Renewal]
+
+var errMinority = fmt.Errorf("%w: a majority of the servers no longer has it", driver.ErrLost)
+
+func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
+	asked := slices.Clone(batch)
+	_, heard := poll(ctx, s, s.reachable(), "", func(m *member) ([]driver.Renewal, error) {
+		own := slices.Clone(asked)
+		return own, m.do(func() error {
+			m.Renew(context.Background(), own)
+			if errors.Is(own[0].Err, driver.ErrLost) {
+				return nil
+			}
+			return own[0].Err
+		})
+	}, func(heard renewals) bool {
+		for i := range asked {
+			if _, err := s.tally(heard, i); errors.Is(err, errUndecided) {
+				return false
+			}
+		}
+		return true
+	})
+
+	for i := range batch {
+		r := &batch[i]
+		if r.Until, r.Err = s.tally(heard, i); !errors.Is(r.Err, driver.ErrLost) {
+			s.spread(heard, i)
+		}
+		if errors.Is(r.Err, errUndecided) {
+			r.Err = noMajority(ctx, s, heard)
+		}
+	}
+}
+
+var errUndecided = errors.New("undecided")
+
+// tally returns the result of the batch's i-th renewal.
+func (s *session) tally(heard renewals, i int) (time.Time, error) {
+	var deadlines []time.Time
+	lost := 0
+	for _, v := range heard {
+		switch r := &v.value[i]; {
+		case r.Err == nil:
+			deadlines = append(deadlines, r.Until)
+		case errors.Is(r.Err, driver.ErrRevoked):
+			return time.Time{}, r.Err
+		case errors.Is(r.Err, driver.ErrLost):
+			lost++
+		}
+	}
+	switch {
+	case len(deadlines) >= s.majority:
+		return s.agreed(deadlines), nil
+	case lost > s.spare():
+		return time.Time{}, errMinority
+	}
+	return time.Time{}, errUndecided
+}
+
+// spread puts a hold on the servers that lack it. One that was granted by a bare
+// majority would otherwise end with the first of them to fail.
+func (s *session) spread(heard renewals, i int) {
+	kept := slices.IndexFunc(heard, func(v *vote[[]driver.Renewal]) bool { return v.value[i].Err == nil })
+	if kept < 0 {
+		return
+	}
+	r := heard[kept].value[i]
+	for _, v := range heard {
+		if !errors.Is(v.value[i].Err, driver.ErrLost) {
+			continue
+		}
+		v.after(r.Claim.ID, func() {
+			c := r.Claim
+			if c.Life = time.Until(r.Until); !c.Fixed {
+				c.Life = min(c.Life, r.Claim.Life)
+			}
+			if c.Life <= 0 {
+				return
+			}
+			if status, err := v.acquire(c, false); err == nil && status.Fence != 0 {
+				_ = v.setFence(c) // a majority has it already
+			}
+		})
+	}
+}
