@@ -34,8 +34,10 @@ torture: servers
 bench: servers java
 	cd bench && go run . $(BENCHFLAGS)
 
+# Debian's zookeeper starts no service: that is zookeeperd.
 servers:
 	@scripts/require.sh "$${BATON_TEST_REDIS_SERVER:-redis-server}" $(if $(BATON_TEST_REDIS_SERVER),,redis-server)
+	@scripts/require.sh /usr/share/zookeeper/bin/zkServer.sh zookeeper
 
 java:
 	@scripts/require.sh javac default-jdk-headless

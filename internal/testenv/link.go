@@ -111,6 +111,9 @@ func (l *link) applyToRequest(request []byte) packet {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	pkt := packet{data: request, due: l.dueLocked()}
+	if p.rewrite != nil {
+		pkt.data = p.rewrite(request)
+	}
 	expect := expectation{fault: fault}
 	switch {
 	case command == "psync" || command == "sync":

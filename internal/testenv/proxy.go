@@ -28,6 +28,7 @@ type Proxy struct {
 	swallowMessages bool
 	faults          []*Fault
 	requests        int
+	rewrite         func(request []byte) []byte // optional
 }
 
 // conditions is the state of the network on a path.

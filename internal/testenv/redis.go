@@ -51,10 +51,7 @@ func newRedis(t T, config string, args ...string) *Redis {
 	r := &Redis{t: t, binary: Require(t, cmp.Or(os.Getenv("BATON_TEST_REDIS_SERVER"), "redis-server"))}
 	r.Dir, r.port = t.TempDir(), ReservePort(t)
 	r.Addr = loopbackAddr(r.port)
-	configFile := filepath.Join(r.Dir, "redis.conf")
-	if err := os.WriteFile(configFile, []byte(config), 0o600); err != nil {
-		t.Fatalf("%v", err)
-	}
+	configFile := writeFile(t, r.Dir, "redis.conf", config)
 	r.args = []string{configFile, "--bind", loopback, "--port", strconv.Itoa(r.port), "--dir", r.Dir}
 	if !slices.Contains(args, "--sentinel") {
 		r.args = append(r.args, "--save", "", "--appendonly", "no",

@@ -49,9 +49,14 @@ var reportedMissing sync.Map
 func Require(t T, binary string) string {
 	t.Helper()
 	path, err := exec.LookPath(binary)
-	if err == nil {
-		return path
+	if err != nil {
+		missing(t, binary, err)
 	}
+	return path
+}
+
+func missing(t T, binary string, err error) {
+	t.Helper()
 	if os.Getenv("BATON_TEST_REQUIRE_SERVERS") == "1" {
 		t.Fatalf("%s is required: %v", binary, err)
 	}
@@ -60,7 +65,6 @@ func Require(t T, binary string) string {
 		tellUser(fmt.Sprintf("SKIPPED in %s: the tests that need %s; `make test` installs it and runs them\n", dir, binary))
 	}
 	t.Skipf("%s is not installed; `make test` installs it", binary)
-	return ""
 }
 
 // tellUser writes to the terminal, because `go test ./...` discards all output of a package that passes.
