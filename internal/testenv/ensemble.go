@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 )
 
 const ensembleSize = 3
@@ -36,6 +37,8 @@ func StartEnsemble(t T, config ...string) *Ensemble {
 			if from != to {
 				p := peerPath{from, to, StartProxy(t, loopbackAddr(quorum[to][to])), StartProxy(t, loopbackAddr(election[to][to]))}
 				quorum[from][to], election[from][to] = p.quorum.port, p.election.port
+				// A follower tries again if its new leader refuses it, but not if a proxy accepts it and then hangs up.
+				p.quorum.update(func() { p.quorum.dialPatience = 3 * time.Second })
 				e.paths = append(e.paths, p)
 			}
 		}
@@ -52,7 +55,7 @@ func StartEnsemble(t T, config ...string) *Ensemble {
 		for to := range ensembleSize {
 			peers = append(peers, fmt.Sprintf("server.%d=%s:%d:%d", to+1, loopback, quorum[from][to], election[from][to]))
 		}
-		// A proxy accepts a follower before its leader listens. The follower then votes again, which must not back off.
+		// A long election must not back off, or it would outlast the fault that caused it.
 		z := newZooKeeper(t, slices.Concat(peers, []string{"fastleader.maxNotificationInterval=1000"}, config))
 		writeFile(t, z.Dir, "myid", fmt.Sprint(from+1))
 		z.Start()

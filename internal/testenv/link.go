@@ -60,7 +60,7 @@ func (l *link) run() {
 	if !l.awaitPath() {
 		return
 	}
-	server, err := net.Dial("tcp", l.proxy.target)
+	server, err := l.proxy.dialTarget()
 	if err != nil {
 		l.proxy.update(l.reset)
 		return

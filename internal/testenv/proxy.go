@@ -29,6 +29,7 @@ type Proxy struct {
 	faults          []*Fault
 	requests        int
 	rewrite         func(request []byte) []byte // optional
+	dialPatience    time.Duration               // how long to wait for a server that does not listen yet
 }
 
 // conditions is the state of the network on a path.
@@ -124,6 +125,18 @@ func (p *Proxy) update(change func()) {
 	defer p.mu.Unlock()
 	change()
 	p.changed.Broadcast()
+}
+
+func (p *Proxy) dialTarget() (net.Conn, error) {
+	var giveUp time.Time
+	p.update(func() { giveUp = time.Now().Add(p.dialPatience) })
+	for {
+		conn, err := net.Dial("tcp", p.target)
+		if err == nil || !time.Now().Before(giveUp) || p.ctx.Err() != nil {
+			return conn, err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 func (p *Proxy) accept(listener net.Listener) {
