@@ -15,9 +15,10 @@ import (
 	"github.com/batonlock/baton/store/memstore"
 	"github.com/batonlock/baton/store/quorumstore"
 	"github.com/batonlock/baton/store/redisstore"
+	"github.com/batonlock/baton/store/zkstore"
 )
 
-const examples = "want local, file:///dir, mem:// or a Redis URL such as redis://host:6379"
+const examples = "want local, file:///dir, mem://, zk://host/root or a Redis URL such as redis://host:6379"
 
 // Open returns the store that the URL names:
 //
@@ -27,6 +28,7 @@ const examples = "want local, file:///dir, mem:// or a Redis URL such as redis:/
 //	redis://host                 see [redisstore.FromURL], also for TLS,
 //	                             Sentinel, Cluster and Unix sockets
 //	redis+quorum://h1,h2,h3      see [quorumstore.FromURL]
+//	zk://h1,h2,h3/root           see [zkstore.FromURL], also for TLS
 //
 // It reaches no server; a client connects on first use. An unknown parameter is
 // an error, and no error shows a password.
@@ -53,6 +55,8 @@ func Open(ctx context.Context, rawURL string) (driver.Store, error) {
 		return opened(redisstore.FromURL(rawURL))
 	case "redis+quorum://", "rediss+quorum://":
 		return opened(quorumstore.FromURL(rawURL))
+	case "zk://", "zks://":
+		return opened(zkstore.FromURL(rawURL))
 	case "":
 		return nil, errors.New("store: the URL has no scheme: " + examples)
 	default:

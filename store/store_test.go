@@ -35,6 +35,8 @@ func TestBadURLsNameTheCauseAndHideThePassword(t *testing.T) {
 		"file://:s3cret@host/dir":      "three slashes",
 		"file:///dir?a=b":              "no parameter",
 		"redis://:s3cret@h?colour=red": "colour",
+		"zk://u:s3cret@h/a?layout=x":   "unknown layout",
+		"zks://u:s3cret@h/a//b":        "the root must be",
 	} {
 		s, err := store.Open(t.Context(), url)
 		if s != nil || err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "s3cret") {

@@ -1,0 +1,372 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// errWrapping says that the name must empty before it takes another claim.
+var errWrapping = errors.New("the name has used up its sequence numbers")
+
+func (s *session) Acquire(ctx context.Context, spec driver.Claim, queue bool) (driver.Status, error) {
+	if err := ctx.Err(); err != nil {
+		return driver.Status{}, err
+	}
+	k := s.enrol(spec) // before the call, so that a Release cannot miss it
+	return call(ctx, s, func() (driver.Status, error) {
+		k.busy.Lock()
+		defer k.busy.Unlock()
+		status, err := settle(func() (driver.Status, error) { return s.acquire(k, queue) })
+		if errors.Is(err, errWrapping) {
+			const pause = 100 * time.Millisecond
+			status, err = driver.Status{Ticket: math.MaxInt64, Recheck: pause, Pause: pause, PauseReason: err.Error()}, nil
+		}
+		if err == nil && status.Fence == 0 && !queue {
+			if err = s.withdraw(k); err == nil {
+				s.forget(k)
+			}
+		}
+		return status, err
+	})
+}
+
+func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
+	s.mu.Lock()
+	doomed, handed := k.doomed, k.handed
+	s.mu.Unlock()
+	switch {
+	case doomed:
+		return driver.Status{}, errGone
+	case k.held:
+		return s.confirm(k)
+	case handed && !k.conn.ended():
+		return s.grant(k)
+	}
+
+	if err := s.connect(k); err != nil {
+		return driver.Status{}, err
+	}
+	if k.unsure {
+		if holds, err := s.adopt(k); err != nil {
+			return driver.Status{}, err
+		} else if holds {
+			return s.confirm(k)
+		}
+	}
+	if k.node.name == "" {
+		if err := s.join(k); err != nil {
+			return driver.Status{}, err
+		}
+		if holders, ok := s.followNeighbour(k, queue); ok {
+			return waiting(k, holders, driver.Heartbeat), nil
+		}
+	}
+	return s.look(k, queue)
+}
+
+// connect gives the claim a ready conn. It loses its place if its own has ended.
+func (s *session) connect(k *claim) error {
+	if k.conn != nil && !k.conn.ended() {
+		return k.conn.await()
+	}
+	lease := k.spec.Life
+	if k.spec.Fixed {
+		lease = driver.DefaultLease // it is leased only while it waits
+	}
+	c, err := s.connFor(lease)
+	if err != nil {
+		return err
+	}
+	k.unsure = k.unsure || k.node.name != ""
+	k.unwatch()
+	s.place(k, node{})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k.conn = c
+	return nil
+}
+
+// adopt finds out what became of a request whose reply was lost, and reports
+// whether the claim has a timed node already.
+func (s *session) adopt(k *claim) (holds bool, err error) {
+	now, err := k.conn.sync()
+	if err != nil {
+		return false, err
+	}
+	st, err := k.conn.find(k.spec, now)
+	switch {
+	case err != nil:
+		return false, err
+	case st.main == nil && st.min != nil:
+		return false, errGone
+	case st.main == nil:
+		s.place(k, node{})
+	case st.main.kind == timed:
+		return true, nil
+	case st.main.owner != k.conn.SessionID():
+		return false, errors.Join(k.conn.Delete(st.main.path, anyVersion), errRaced)
+	default:
+		k.fence = st.main.Fence
+		s.place(k, st.main.node)
+	}
+	k.unsure = false
+	return false, nil
+}
+
+// join creates the claim's node at the end of the queue.
+func (s *session) join(k *claim) error {
+	n := node{id: k.spec.ID, kind: leased, mode: k.spec.Mode, permits: k.spec.Permits, limit: k.spec.Limit}
+	var ch change
+	ch.create(k.line.dir+"/"+s.store.stem(n), recordOf(k.spec), zk.FlagEphemeral|zk.FlagSequence, s.store.acl)
+	results, zxid, _, err := k.conn.stamp(ch)
+	if errors.Is(err, zk.ErrNoNode) {
+		if err := k.conn.makeDir(k.line.dir); err != nil {
+			return err
+		}
+		return errRaced
+	} else if err != nil {
+		k.unsure = true
+		return err
+	}
+	n, _ = parseNode(results[0].String[len(k.line.dir)+1:])
+	k.fence = zxid
+	s.place(k, n)
+	return nil
+}
+
+// withdraw removes the node of a claim that does not hold.
+func (s *session) withdraw(k *claim) error {
+	if k.node.name == "" {
+		return nil
+	}
+	if err := unlessGone(k.conn.Delete(k.path(), anyVersion)); err != nil {
+		k.unsure = true
+		return err
+	}
+	s.place(k, node{})
+	return nil
+}
+
+// followNeighbour spares a waiter the listing, if its number follows that of a
+// claim of this session.
+func (s *session) followNeighbour(k *claim, queue bool) (holders []driver.Entry, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := k.line
+	return l.holders, queue && !s.store.exhausted(k.node) && time.Since(l.seen) < driver.Heartbeat && k.follow(l.placed[k.node.seq-1])
+}
+
+// follow puts k behind its predecessor, if that can tell k when it leaves. It
+// needs session.mu.
+func (k *claim) follow(before *claim) bool {
+	if before == nil || before.doomed || before.conn != k.conn || !before.plain() || !k.plain() {
+		return false
+	}
+	before.next, before.heir = k, k.node
+	return true
+}
+
+func (s *Store) exhausted(n node) bool { return n.seq < 0 || n.seq > s.lastSequence }
+
+// look lists the queue, and grants the claim or watches what blocks it.
+func (s *session) look(k *claim, queue bool) (status driver.Status, err error) {
+	c, dir := k.conn, k.line.dir
+	if s.store.exhausted(k.node) {
+		return status, s.restartCounter(k)
+	}
+	nodes, err := c.queue(dir)
+	if err != nil {
+		return status, err
+	}
+	if !slices.Contains(nodes, k.node) {
+		k.unsure = true
+		return status, errRaced
+	}
+	for _, n := range ahead(nodes, k.node) {
+		switch {
+		case n.id == k.spec.ID: // an earlier request for this claim
+			k.unsure = true
+			return status, errors.Join(s.withdraw(k), errRaced)
+		case n.mode == driver.Permit && k.node.mode == driver.Permit && n.limit != k.node.limit:
+			return status, refusal{driver.LimitMismatch(k.node.limit, n.limit)}
+		}
+	}
+	inTheWay := blockers(nodes, k.node)
+	if len(inTheWay) == 0 {
+		return s.grant(k)
+	}
+
+	recheck := driver.Heartbeat
+	if left, found, err := c.nextExpiry(dir, ahead(nodes, k.node)); err != nil {
+		return status, err
+	} else if found {
+		recheck = min(recheck, left)
+	}
+	if queue {
+		if err := s.await(k, inTheWay); err != nil {
+			return status, err
+		}
+	}
+	holders, err := s.holders(k, nodes, queue)
+	return waiting(k, holders, recheck), err
+}
+
+func waiting(k *claim, holders []driver.Entry, recheck time.Duration) driver.Status {
+	return driver.Status{Holders: holders, Ticket: k.fence, Recheck: recheck}
+}
+
+// restartCounter removes the name's node, which succeeds once the claims ahead
+// have left.
+func (s *session) restartCounter(k *claim) error {
+	if err := s.withdraw(k); err != nil {
+		return err
+	}
+	now, err := k.conn.sync()
+	if err == nil {
+		_, err = k.conn.inspect(k.spec.Name, now) // removes what has expired
+	}
+	if err == nil {
+		err = k.conn.Delete(k.line.dir, anyVersion)
+	}
+	if errors.Is(err, zk.ErrNotEmpty) {
+		return errWrapping
+	} else if err != nil {
+		return err
+	}
+	return errRaced
+}
+
+// nextExpiry says how soon one of the nodes expires. If some have, it removes
+// them and returns errRaced.
+func (c *conn) nextExpiry(dir string, nodes []node) (left time.Duration, found bool, err error) {
+	var now reading
+	for _, n := range nodes {
+		if !n.kind.expires() {
+			continue
+		}
+		it, err := c.read(dir, n)
+		if err != nil {
+			return 0, false, err
+		}
+		d := duration(it.Until - c.guessTime())
+		if d <= 0 && now.ms == 0 {
+			if now, err = c.sync(); err != nil {
+				return 0, false, err
+			}
+		}
+		if it.Until <= now.ms {
+			if err := unlessGone(c.Delete(it.path, it.version)); err != nil {
+				return 0, false, err
+			}
+			d = -1
+		} else {
+			d = max(d, 0) + time.Millisecond
+		}
+		if !found || d < left {
+			left, found = d, true
+		}
+	}
+	if left < 0 {
+		return 0, false, errRaced
+	}
+	return left, found, nil
+}
+
+// await has the claim checked when one of the nodes changes.
+func (s *session) await(k *claim, nodes []node) error {
+	k.unwatch()
+	s.mu.Lock()
+	before := k.line.placed[nodes[0].seq]
+	follows := before != nil && before.node == nodes[0] && k.follow(before)
+	s.mu.Unlock()
+	if follows {
+		return nil
+	}
+	for _, n := range nodes {
+		path := k.line.dir + "/" + n.name
+		k.watching = append(k.watching, path)
+		if _, err := k.conn.watch(path, k.spec.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holders describes the first claim in the queue. Waiters share a recent answer.
+func (s *session) holders(k *claim, nodes []node, queue bool) ([]driver.Entry, error) {
+	s.mu.Lock()
+	holders, recent := k.line.holders, time.Since(k.line.seen) < driver.Heartbeat/2
+	s.mu.Unlock()
+	if queue && recent {
+		return holders, nil
+	}
+	var items []*item
+	for _, n := range nodes {
+		if n.seq != nodes[0].seq {
+			break
+		}
+		it, err := k.conn.read(k.line.dir, n)
+		if errors.Is(err, zk.ErrNoNode) && queue {
+			return holders, nil // a busy lock is not worth listing again for this
+		} else if err != nil {
+			return nil, err
+		}
+		items = append(items, it)
+	}
+	holders = describe(k.spec.Name, items, k.conn.guessTime()).Holders
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k.line.holders, k.line.seen = holders, time.Now()
+	return holders, nil
+}
+
+// grant makes a holder of a claim that fits.
+func (s *session) grant(k *claim) (driver.Status, error) {
+	k.unwatch()
+	if k.lasting() {
+		return s.confirm(k)
+	}
+	// What was read may be stale, so the deadline rests on a write: a recent one
+	// of the session if there is one.
+	sent := time.Now()
+	if k.conn.lasts().Sub(sent) < min(k.spec.Life, k.conn.sessionTimeout())/5*3 {
+		return s.confirm(k)
+	}
+	until, err := s.hold(k, sent, k.spec.Life)
+	if err != nil {
+		return driver.Status{}, err
+	}
+	return driver.Status{Grant: driver.Grant{Fence: k.fence, Until: until}}, nil
+}
+
+func (s *session) hold(k *claim, sent time.Time, d time.Duration) (time.Time, error) {
+	until, err := s.extend(k, sent, d)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && k.doomed {
+		return time.Time{}, errGone
+	}
+	k.held = k.held || err == nil
+	return until, err
+}
+
+// confirm gives a claim that fits its full life and minimum hold.
+func (s *session) confirm(k *claim) (driver.Status, error) {
+	c, now, err := s.synced(k)
+	if err != nil {
+		return driver.Status{}, err
+	}
+	k.unsure = true
+	grant, err := s.prolong(c, now, k, driver.Renewal{Claim: k.spec, For: k.spec.Life}, k.spec.MinHold)
+	if err == nil && k.lasting() {
+		s.sweepSoon(c)
+	}
+	return driver.Status{Grant: grant}, err
+}

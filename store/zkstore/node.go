@@ -1,0 +1,228 @@
+package zkstore
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// The tree is
+//
+//	<root>/%clock                                    written to read the servers' clock
+//	<root>/<name>/baton-<id>-<kind>-<mode>-<marker><sequence>
+//
+// A claim has one main node, which is leased or timed, and beside it a minimum
+// node if it has a minimum hold. They share one sequence number, which is the
+// claim's place and survives every replacement of a node.
+const (
+	clockNode  = "%clock" // escape never gives this
+	nodePrefix = "baton-"
+	// parentMark is the data of a name's node, if this package created it.
+	parentMark = "baton"
+
+	// Curator sorts by what follows these.
+	mutexMarker = "lock-"
+	readMarker  = "__READ__"
+	writeMarker = "__WRIT__"
+)
+
+// markers has those of Curator and go-zookeeper, then those of kazoo.
+var markers = []string{mutexMarker, readMarker, writeMarker, "__lock__", "__rlock__"}
+
+type kind string
+
+const (
+	foreign kind = ""
+	leased  kind = "lease" // ephemeral
+	timed   kind = "ttl"   // persistent, with an expiry
+	minimum kind = "min"   // likewise
+)
+
+func (k kind) expires() bool { return k == timed || k == minimum }
+
+// A node is what a child's name says, which is enough to decide who holds.
+type node struct {
+	name           string
+	seq            int64
+	id             string
+	kind           kind
+	mode           driver.Mode
+	permits, limit int
+}
+
+func (s *Store) dir(name string) string { return s.root + "/" + escape(name) }
+
+func escape(name string) string {
+	var b strings.Builder
+	dots := name == "." || name == ".."
+	for _, c := range []byte(name) {
+		if !dots && ('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.IndexByte("-_.:", c) >= 0) {
+			b.WriteByte(c)
+		} else {
+			fmt.Fprintf(&b, "%%%02X", c)
+		}
+	}
+	return b.String()
+}
+
+func unescape(child string) (name string, ok bool) {
+	name, err := url.PathUnescape(child)
+	return name, err == nil && escape(name) == child
+}
+
+// stem is a node's name up to its sequence number.
+func (s *Store) stem(n node) string {
+	mode, marker := n.mode.String(), mutexMarker
+	if n.mode == driver.Permit {
+		mode = fmt.Sprintf("%dof%d", n.permits, n.limit)
+	}
+	if s.readWrite {
+		if marker = writeMarker; n.mode == driver.Shared {
+			marker = readMarker
+		}
+	}
+	return nodePrefix + n.id + "-" + string(n.kind) + "-" + mode + "-" + marker
+}
+
+// variant returns a node in n's place.
+func (s *Store) variant(n node, k kind, mode driver.Mode) node {
+	n.kind, n.mode = k, mode
+	n.name = fmt.Sprintf("%s%010d", s.stem(n), n.seq)
+	return n
+}
+
+// parseNode reports false for a child that is no library's claim. One that it
+// cannot read in full is foreign.
+func parseNode(name string) (node, bool) {
+	head := strings.TrimRight(name, "0123456789")
+	if strings.HasSuffix(head, "--") || strings.HasSuffix(head, "_-") {
+		head = head[:len(head)-1] // the counter has overflowed
+	}
+	seq, err := strconv.ParseInt(name[len(head):], 10, 32)
+	i := slices.IndexFunc(markers, func(m string) bool { return strings.HasSuffix(head, m) })
+	if err != nil || i < 0 || len(name)-len(head) < 10 {
+		return node{}, false
+	}
+	other := node{name: name, seq: seq}
+	if markers[i] == readMarker || markers[i] == "__rlock__" {
+		other.mode = driver.Shared
+	}
+
+	rest, ours := strings.CutPrefix(head, nodePrefix)
+	id, rest, _ := strings.Cut(rest, "-")
+	k, rest, _ := strings.Cut(rest, "-")
+	mode, _, _ := strings.Cut(rest, "-")
+	n := node{name: name, seq: seq, id: id, kind: kind(k)}
+	if !ours || n.kind != leased && !n.kind.expires() {
+		return other, true
+	}
+	switch mode {
+	case "exclusive":
+	case "shared":
+		n.mode = driver.Shared
+	default:
+		permits, limit, _ := strings.Cut(mode, "of")
+		n.mode, n.permits, n.limit = driver.Permit, count(permits), count(limit)
+		if n.permits < 1 || n.limit < n.permits {
+			return other, true
+		}
+	}
+	return n, true
+}
+
+// count is zero unless text is a number.
+func count(text string) int {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+// parseQueue orders the claims among a name's children.
+func parseQueue(children []string) []node {
+	queue := make([]node, 0, len(children))
+	for _, child := range children {
+		if n, ok := parseNode(child); ok {
+			queue = append(queue, n)
+		}
+	}
+	slices.SortFunc(queue, func(a, b node) int {
+		if a.seq != b.seq {
+			return cmp.Compare(a.seq, b.seq)
+		}
+		return strings.Compare(a.name, b.name)
+	})
+	return queue
+}
+
+// ahead returns the part of queue that comes before n.
+func ahead(queue []node, n node) []node {
+	i, _ := slices.BinarySearchFunc(queue, n.seq, func(a node, seq int64) int { return cmp.Compare(a.seq, seq) })
+	return queue[:i]
+}
+
+// blockers returns the nearest nodes that are enough to keep n from holding, so
+// that n need watch no other. It returns none if n holds.
+func blockers(queue []node, n node) []node {
+	before, free := ahead(queue, n), n.limit-n.permits
+	for i, other := range slices.Backward(before) {
+		if n.mode == driver.Exclusive || other.mode != n.mode {
+			return before[i : i+1]
+		}
+		if i+1 < len(before) && before[i+1].seq == other.seq {
+			continue // the same claim's other node
+		}
+		if free -= other.permits; free < 0 {
+			return before[i:]
+		}
+	}
+	return nil
+}
+
+// A record is a node's data. Times are milliseconds, on the servers' clock.
+type record struct {
+	Host  string `json:"host"`
+	PID   int    `json:"pid"`
+	Label string `json:"label,omitempty"`
+	Life  int64  `json:"life"`
+	Fixed bool   `json:"fixed,omitempty"`
+
+	// Fence and Since stand in for the czxid and ctime of a node that replaced another.
+	Fence int64 `json:"fence,omitempty"`
+	Since int64 `json:"since,omitempty"`
+	// A persistent node expires Span after its mtime, but not before Until.
+	Span  int64 `json:"span,omitempty"`
+	Until int64 `json:"until,omitempty"`
+
+	Revoked bool `json:"revoked,omitempty"`
+}
+
+func recordOf(c driver.Claim) record {
+	return record{Host: c.Owner.Host, PID: c.Owner.PID, Label: c.Owner.Label, Life: millis(c.Life), Fixed: c.Fixed}
+}
+
+func (r record) encode() []byte {
+	data, _ := json.Marshal(r) // strings and numbers cannot fail
+	return data
+}
+
+// decodeRecord takes data that someone else has written, such as Curator's
+// __REVOKE__, for a revocation.
+func decodeRecord(data []byte) (r record) {
+	if json.Unmarshal(data, &r) != nil {
+		return record{Revoked: true}
+	}
+	return r
+}
+
+func millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
+
+func duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

@@ -1,0 +1,180 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// checksAtOnce is how many leased nodes one transaction checks.
+const checksAtOnce = 64
+
+// A checkup is the renewal of a leased node of this session.
+type checkup struct {
+	*driver.Renewal
+	k    *claim
+	path string
+}
+
+func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
+	own := slices.Clone(batch) // the call may outlive this one
+	_, err := call(ctx, s, func() (struct{}, error) {
+		s.renew(own)
+		return struct{}{}, nil
+	})
+	for i := range batch {
+		if err != nil {
+			batch[i].Err = err
+		} else {
+			batch[i].Until, batch[i].Err = own[i].Until, s.store.classify(own[i].Err)
+		}
+	}
+}
+
+func (s *session) renew(batch []driver.Renewal) {
+	var others []*driver.Renewal
+	byConn := map[*conn][]checkup{}
+	s.mu.Lock()
+	for i := range batch {
+		r := &batch[i]
+		switch k := s.known(r.Claim); {
+		case k != nil && k.doomed:
+			r.Err = errGone
+		case k != nil && k.held && r.For <= k.spec.Life && !k.conn.ended():
+			byConn[k.conn] = append(byConn[k.conn], checkup{r, k, k.path()})
+		default:
+			others = append(others, r)
+		}
+	}
+	s.mu.Unlock()
+
+	jobs := []func(){func() { s.renewEach(others) }}
+	for c, checkups := range byConn {
+		for chunk := range slices.Chunk(checkups, checksAtOnce) {
+			jobs = append(jobs, func() { s.renewLeases(c, chunk) })
+		}
+	}
+	together(jobs)
+}
+
+// renewLeases proves with one write that the session lives, and that no node has
+// been removed or revoked.
+func (s *session) renewLeases(c *conn, checkups []checkup) {
+	var ch change
+	for _, u := range checkups {
+		ch.check(u.path, 0)
+	}
+	sent := time.Now()
+	err := c.await()
+	if err == nil {
+		_, err = c.commit(ch)
+	}
+	var doubtful []*driver.Renewal
+	for _, u := range checkups {
+		switch {
+		case err == nil:
+			u.Until, u.Err = s.extend(u.k, sent, u.For)
+		case raced(err) || c.ended():
+			doubtful = append(doubtful, u.Renewal)
+		default:
+			u.Err = err
+		}
+	}
+	s.renewEach(doubtful)
+}
+
+func (s *session) renewEach(batch []*driver.Renewal) {
+	if len(batch) == 0 {
+		return
+	}
+	c, now, err := s.synced(nil)
+	var jobs []func()
+	for _, r := range batch {
+		if r.Err = err; err != nil {
+			continue
+		}
+		jobs = append(jobs, func() {
+			k, done := s.seize(r.Claim)
+			defer done()
+			c, now := c, now
+			if k != nil && k.conn != c {
+				if c, now, r.Err = s.synced(k); r.Err != nil {
+					return
+				}
+			}
+			var grant driver.Grant
+			grant, r.Err = settle(func() (driver.Grant, error) { return s.prolong(c, now, k, *r, 0) })
+			r.Until = grant.Until
+		})
+	}
+	together(jobs)
+}
+
+// prolong makes a holding claim last for r.For, and its minimum hold for minHold.
+// k is nil unless the session knows the claim.
+//
+// A node stays leased only while this session can vouch for it. One that is
+// Fixed, extended beyond its lease, or resumed from elsewhere becomes timed.
+func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minHold time.Duration) (grant driver.Grant, err error) {
+	st, err := c.find(r.Claim, now)
+	if err == nil {
+		err = st.usable()
+	}
+	if errors.Is(err, errGone) && st.main == nil {
+		s.forget(k)
+	}
+	if err != nil {
+		return grant, err
+	}
+	main, rec := st.main, st.main.record
+	staysLeased := k != nil && main.owner == c.SessionID() && !rec.Fixed && r.For <= k.spec.Life
+	if k != nil && !k.held && main.kind == leased && k.lasting() {
+		rec.Since = now.ms
+	}
+
+	var ch change
+	path := main.path
+	switch rec.Span = millis(r.For); {
+	case staysLeased:
+		ch.check(main.path, main.version)
+	case main.kind == leased:
+		if !rec.Fixed {
+			rec.Span = max(rec.Span, rec.Life) // its first holder may count on that
+		}
+		path = st.dir + "/" + c.replace(&ch, st.dir, main, timed, main.mode, rec).name
+	case r.For > 0:
+		ch.set(main.path, rec.encode(), main.version)
+	}
+	if rec.Span, rec.Until = millis(minHold), 0; minHold > 0 {
+		if st.min != nil {
+			ch.delete(st.min.path, st.min.version)
+		}
+		ch.create(st.dir+"/"+s.store.variant(main.node, minimum, main.mode).name, rec, 0, s.store.acl)
+	}
+	sent := time.Now()
+	if len(ch) > 0 {
+		if _, err := c.commit(ch); err != nil {
+			return grant, err
+		}
+	}
+
+	grant.Fence = main.Fence
+	if staysLeased {
+		s.place(k, main.node)
+		grant.Until, err = s.hold(k, sent, r.For)
+		return grant, err
+	}
+	s.forget(k)
+	grant.Until = sent.Add(r.For)
+	if main.kind == timed {
+		grant.Until = later(grant.Until, now.sent.Add(duration(main.Until-now.ms)))
+	}
+	if rec.Fixed {
+		// It only speeds up word of a loss, which the next check also brings.
+		_, _ = c.watch(path, r.Claim.ID)
+	}
+	return grant, nil
+}

@@ -1,0 +1,254 @@
+package zkstore
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/batonlock/baton/driver"
+)
+
+const (
+	anyVersion = -1
+	// maxRaces bounds how often an operation starts again because nodes changed under it.
+	maxRaces = 32
+)
+
+// errRaced has an operation start again.
+var errRaced = errors.New("the lock's nodes keep changing")
+
+func raced(err error) bool {
+	return errors.Is(err, errRaced) || errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrBadVersion) || errors.Is(err, zk.ErrNodeExists)
+}
+
+func settle[T any](try func() (T, error)) (result T, err error) {
+	for range maxRaces {
+		if result, err = try(); !raced(err) {
+			break
+		}
+	}
+	return result, err
+}
+
+// A refusal is an error that asking again cannot cure.
+type refusal struct{ error }
+
+func (s *Store) classify(err error) error {
+	if r, ok := errors.AsType[refusal](err); ok {
+		return r.error
+	}
+	switch {
+	case err == nil, errors.Is(err, driver.ErrLost), errors.Is(err, driver.ErrNotHeld):
+		return err
+	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrAuthFailed), errors.Is(err, zk.ErrInvalidACL):
+		return fmt.Errorf("ZooKeeper denies access under %s; check the user and password: %w", s.root, err)
+	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
+		return fmt.Errorf("another program's ephemeral node is in the way under %s: %w", s.root, err)
+	}
+	return driver.Unavailable(err)
+}
+
+// A change is the operations of one transaction, in the form that Multi takes.
+type change []any
+
+func (ch *change) check(path string, version int32) {
+	*ch = append(*ch, &zk.CheckVersionRequest{Path: path, Version: version})
+}
+
+func (ch *change) delete(path string, version int32) {
+	*ch = append(*ch, &zk.DeleteRequest{Path: path, Version: version})
+}
+
+func (ch *change) set(path string, data []byte, version int32) {
+	*ch = append(*ch, &zk.SetDataRequest{Path: path, Data: data, Version: version})
+}
+
+func (ch *change) create(path string, r record, flags int32, acl []zk.ACL) {
+	*ch = append(*ch, &zk.CreateRequest{Path: path, Data: r.encode(), Acl: acl, Flags: flags})
+}
+
+// commit is a write even if ch only checks.
+func (c *conn) commit(ch change) ([]zk.MultiResponse, error) {
+	sent := time.Now()
+	results, err := c.Multi(ch...)
+	if err == nil {
+		c.wrote(sent)
+	}
+	return results, err
+}
+
+// stamp commits ch along with a write to the clock, whose Stat gives the
+// transaction's zxid and time.
+func (c *conn) stamp(ch change) (results []zk.MultiResponse, zxid int64, now reading, err error) {
+	ch.set(c.store.root+"/"+clockNode, nil, anyVersion)
+	sent := time.Now()
+	if results, err = c.commit(ch); err != nil {
+		return nil, 0, now, err
+	}
+	stat := results[len(results)-1].Stat
+	now = reading{stat.Mtime, sent}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.clock = now
+	return results, stat.Mzxid, now, nil
+}
+
+// sync reads the servers' clock. Reads that follow it miss no earlier write.
+func (c *conn) sync() (reading, error) {
+	if err := c.await(); err != nil {
+		return reading{}, err
+	}
+	_, _, now, err := c.stamp(nil)
+	if errors.Is(err, zk.ErrNoNode) {
+		if err = c.makePath(c.store.root + "/" + clockNode); err == nil {
+			_, _, now, err = c.stamp(nil)
+		}
+	}
+	return now, err
+}
+
+// guessTime is good enough to show, and to decide when to read the clock.
+func (c *conn) guessTime() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.clock.ms + time.Since(c.clock.sent).Milliseconds()
+}
+
+// makePath creates a persistent node, and those above it that are missing.
+func (c *conn) makePath(path string) error {
+	for i := 1; i <= len(path); i++ {
+		if i < len(path) && path[i] != '/' {
+			continue
+		}
+		exists, _, err := c.Exists(path[:i])
+		if err == nil && !exists {
+			_, err = c.Create(path[:i], nil, zk.FlagPersistent, c.store.acl)
+		}
+		// A node that this user may not read is there.
+		if err != nil && !errors.Is(err, zk.ErrNodeExists) && (i == len(path) || !errors.Is(err, zk.ErrNoAuth)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeDir follows a create that found either dir or the clock missing. The
+// servers remove a container once it is empty.
+func (c *conn) makeDir(dir string) error {
+	_, err := c.CreateContainer(dir, []byte(parentMark), zk.FlagContainer, c.store.acl)
+	if errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) {
+		return c.makePath(c.store.root + "/" + clockNode)
+	}
+	return err
+}
+
+func (c *conn) queue(dir string) ([]node, error) {
+	children, _, err := c.Children(dir)
+	return parseQueue(children), unlessGone(err)
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, zk.ErrNoNode) {
+		return nil
+	}
+	return err
+}
+
+// An item is a node with its data. Fence and Since are always set, and Until is
+// its whole expiry, so its record can be written back as it is.
+type item struct {
+	node
+	record
+	path    string
+	version int32
+	owner   int64 // the session of an ephemeral node
+}
+
+func (c *conn) read(dir string, n node) (*item, error) {
+	it := &item{node: n, path: dir + "/" + n.name}
+	data, stat, err := c.Get(it.path)
+	if err != nil {
+		return nil, err
+	}
+	if n.kind != foreign {
+		it.record = decodeRecord(data)
+	}
+	it.version, it.owner = stat.Version, stat.EphemeralOwner
+	it.Fence, it.Since = cmp.Or(it.Fence, stat.Czxid), cmp.Or(it.Since, stat.Ctime)
+	if n.kind.expires() {
+		it.Until, it.Span = max(it.Until, stat.Mtime+it.Span), 0
+	}
+	return it, nil
+}
+
+// readLive is read, but removes a node that has expired by now, and then returns
+// nil. Nobody passes such a node without removing it, and the version makes that
+// fail if the node has just been renewed.
+func (c *conn) readLive(dir string, n node, now reading) (*item, error) {
+	it, err := c.read(dir, n)
+	if err != nil || !n.kind.expires() || it.Until > now.ms {
+		return it, err
+	}
+	return nil, c.Delete(it.path, it.version)
+}
+
+// A standing is one claim's live nodes. Either may be nil.
+type standing struct {
+	dir       string
+	main, min *item
+	fits      bool
+}
+
+func (st standing) holds() bool { return st.main != nil && st.fits }
+
+// usable says why the claim cannot go on holding, if it cannot.
+func (st standing) usable() error {
+	switch {
+	case !st.holds():
+		return errGone
+	case st.main.Revoked:
+		return driver.ErrRevoked
+	}
+	return nil
+}
+
+var errGone = fmt.Errorf("%w: its node is gone from ZooKeeper", driver.ErrLost)
+
+// find looks a claim up by its id.
+func (c *conn) find(claim driver.Claim, now reading) (standing, error) {
+	st := standing{dir: c.store.dir(claim.Name)}
+	queue, err := c.queue(st.dir)
+	if err != nil {
+		return st, err
+	}
+	for _, n := range queue {
+		if n.kind == foreign || n.id != claim.ID {
+			continue
+		}
+		it, err := c.readLive(st.dir, n, now)
+		switch {
+		case err != nil:
+			return st, err
+		case n.kind == minimum:
+			st.min = it
+		case st.main == nil:
+			st.main, st.fits = it, len(blockers(queue, n)) == 0
+		}
+	}
+	return st, nil
+}
+
+// replace adds to ch the swap of old for a node of another kind or mode in the
+// same place, and returns that node.
+func (c *conn) replace(ch *change, dir string, old *item, k kind, mode driver.Mode, r record) node {
+	n, flags := c.store.variant(old.node, k, mode), int32(zk.FlagPersistent)
+	if k == leased {
+		flags = zk.FlagEphemeral
+	}
+	ch.delete(old.path, old.version)
+	ch.create(dir+"/"+n.name, r, flags, c.store.acl)
+	return n
+}
