@@ -18,15 +18,21 @@ import (
 const (
 	minRetry = 500 * time.Microsecond
 	maxRetry = 100 * time.Millisecond
-	// maxSplits is how many split votes a claim keeps its turn through. Clients
-	// that disagree on the first server could each have a turn.
+	// maxSplits is how many failed attempts a claim keeps its turn through. Clients
+	// that disagree on the first server could each have a turn, and a holder may
+	// want that server too.
 	maxSplits = 6
+	// turnTicket puts a claim first in its client's line, where it is polled.
+	turnTicket = -1
 )
 
 // A waiter is a claim between two attempts. Only its own Acquire changes it.
 type waiter struct {
 	at       *member // where it queues, or has its turn
 	attempts int     // since it got its turn
+	// aside keeps it out of every queue until it sees a holder. Queues on several
+	// servers would otherwise pass their turns on for ever, and never free a majority.
+	aside bool
 }
 
 type ballot = vote[driver.Status]
@@ -43,7 +49,7 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 	if queue {
 		var joins bool
 		w, joins = s.waiter(c, members)
-		if joins {
+		if joins && len(s.responsive()) >= s.majority {
 			// Others here wait already, so trying every server would be in vain.
 			_, heard := s.ask(ctx, c, w, []*member{w.at})
 			if heard.count(busy) == 1 {
@@ -74,7 +80,7 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 			case granted(v) || v.value.Ticket != 0:
 				v.undo(c)
 			case !queue && err == nil && errors.Is(v.err, driver.ErrUnavailable):
-				v.releaseLater(c, driver.Leave{Unused: true}) // no Release follows a refused try
+				v.spoil(c) // no Release follows a refused try
 			}
 		})
 	}
@@ -93,7 +99,7 @@ func (s *session) awaitUndo(ctx context.Context, c driver.Claim, heard votes[dri
 			select {
 			case <-done:
 			case <-ctx.Done():
-			case <-time.After(tieWait):
+			case <-time.After(silence):
 			}
 		}
 	}
@@ -107,7 +113,7 @@ func (s *session) ask(ctx context.Context, c driver.Claim, w *waiter, members []
 	}
 	if len(members) == 1 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, tieWait)
+		ctx, cancel = context.WithTimeout(ctx, silence)
 		defer cancel()
 	}
 	return poll(ctx, s, members, c.ID,
@@ -156,7 +162,8 @@ func (s *session) confirm(ctx context.Context, c driver.Claim, all, heard votes[
 	return driver.Grant{Fence: c.Fence, Until: s.agreed(deadlines)}, nil
 }
 
-var errNotGranted = errors.New("not granted")
+// errNotGranted counts as no answer, so that poll waits for those that matter.
+var errNotGranted = driver.Unavailable(errors.New("not granted"))
 
 // agreed returns the time until which a majority keeps a claim.
 func (s *session) agreed(deadlines []time.Time) time.Time {
@@ -167,8 +174,8 @@ func (s *session) agreed(deadlines []time.Time) time.Time {
 // refusal explains an attempt that fell short, and says on which server the claim
 // keeps its place or its turn.
 func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Status]) (status driver.Status, keep *member, err error) {
-	if heard.errors(driver.ErrLost)+heard.errors(errSpoiled) > s.spare() {
-		return status, nil, driver.ErrLost
+	if heard.errors(driver.ErrLost)+heard.errors(errSpoiled) > 0 {
+		return status, nil, driver.ErrLost // under a new id it can use every server again
 	}
 	if heard.count(succeeded) < s.majority {
 		return status, nil, noMajority(ctx, s, heard)
@@ -192,19 +199,27 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 	if heard.count(busy) > 0 {
 		status.Pause, status.PauseReason = 0, ""
 	}
-	held := status.Holders != nil && seats[status.Holders[0].ID] >= s.majority
 	switch {
 	case w == nil:
 		return status, nil, nil
 	case own != nil && busy(own):
 		w.attempts, status.Ticket, status.Recheck = 0, own.value.Ticket, own.value.Recheck
+		if ahead := own.value.Holders; len(ahead) > 0 && seats[ahead[0].ID] < s.majority {
+			status.Recheck = min(status.Recheck, maxRetry) // a leftover will wake nobody
+		}
 		return status, own.member, nil
 	}
 	w.attempts++
 	retry := min(minRetry<<min(w.attempts, 10), maxRetry)
 	status.Recheck = retry/2 + rand.N(retry/2)
-	if own != nil && granted(own) && (held || w.attempts%maxSplits != 0) {
-		keep = own.member
+	held := status.Holders != nil && seats[status.Holders[0].ID] >= s.majority
+	switch {
+	case own == nil || !granted(own):
+		w.aside = w.aside && !held
+	case w.attempts%maxSplits == 0:
+		w.aside = !held
+	default:
+		keep, status.Ticket = own.member, turnTicket
 	}
 	return status, keep, nil
 }
@@ -233,7 +248,10 @@ func (s *session) waiter(c driver.Claim, members []*member) (w *waiter, joins bo
 	}
 	s.mu.Unlock()
 
-	first := members[max(slices.IndexFunc(members, (*member).granting), 0)]
+	var first *member
+	if !w.aside {
+		first = members[max(slices.IndexFunc(members, (*member).granting), 0)]
+	}
 	if former := w.at; former != nil && former != first {
 		former.after(c.ID, func() { former.undo(c) })
 	}

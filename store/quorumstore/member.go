@@ -147,10 +147,7 @@ func (m *member) granting() bool {
 var errSpoiled = errors.New("an earlier attempt could not be undone there")
 
 func (m *member) acquire(c driver.Claim, queue bool) (status driver.Status, err error) {
-	m.mu.Lock()
-	_, spoiled := m.spoiled[c.ID]
-	m.mu.Unlock()
-	if spoiled {
+	if m.isSpoiled(c.ID) {
 		return status, errSpoiled
 	}
 	err = m.do(func() (err error) {
@@ -191,19 +188,45 @@ func (m *member) releaseLater(c driver.Claim, how driver.Leave) {
 	m.markDown()
 }
 
-// undo takes back an attempt of a claim that may try again. An undo that comes
-// late would take back that later attempt, so after one of unknown outcome the
-// claim stays away from this server.
+// undo takes back an attempt of a claim that may try again.
 func (m *member) undo(c driver.Claim) {
-	how := driver.Leave{Unused: true}
-	if !errors.Is(m.do(func() error { return m.Release(context.Background(), c, how) }), driver.ErrUnavailable) {
-		return
+	err := m.do(func() error { return m.Release(context.Background(), c, driver.Leave{Unused: true}) })
+	if errors.Is(err, driver.ErrUnavailable) {
+		m.spoil(c)
 	}
-	m.releaseLater(c, how)
+}
+
+// spoil takes an attempt back whenever the server can be reached. That would also
+// take back a later attempt, so the claim never counts on this server again.
+func (m *member) spoil(c driver.Claim) {
+	m.releaseLater(c, driver.Leave{Unused: true})
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.spoiled, func(_ string, at time.Time) bool { return time.Since(at) > spoiledFor })
 	m.spoiled[c.ID] = time.Now()
+}
+
+func (m *member) isSpoiled(id string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, spoiled := m.spoiled[id]
+	return spoiled
+}
+
+// settled reports whether no undo can reach the claim any more. It waits for the
+// claim's earlier calls until ctx ends.
+func (m *member) settled(ctx context.Context, id string) bool {
+	m.mu.Lock()
+	earlier := m.chains[id]
+	m.mu.Unlock()
+	if earlier != nil {
+		select {
+		case <-earlier:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return !m.isSpoiled(id)
 }
 
 func (m *member) setFence(c driver.Claim) error {

@@ -1,24 +1,22 @@
 package quorumstore_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/driver/drivertest"
 	"github.com/batonlock/baton/internal/testenv"
 	"github.com/batonlock/baton/store/quorumstore"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func startServers(t *testing.T, n int) (servers []*testenv.Redis, url string) {
 	var addrs []string
@@ -70,4 +68,76 @@ func TestQuorumConformance(t *testing.T) {
 	t.Parallel()
 	servers, url := startServers(t, 3)
 	conform(t, servers, url)
+}
+
+func TestQuorumConformanceWithOneDead(t *testing.T) {
+	t.Parallel()
+	servers, url := startServers(t, 3)
+	servers[0].Kill()
+	conform(t, servers[1:], url)
+}
+
+func TestOwnClientsShareLocksWithAURL(t *testing.T) {
+	t.Parallel()
+	ns := start(t, 3)
+	s, err := quorumstore.New([]*redis.Client{ns[2].Client(), ns[0].Client(), ns[1].Client()})
+	must(t, err)
+	own := &client{Client: baton.New(s)}
+	contend(t, 10, own, ns.client(t))
+	must(t, own.Close())
+	must(t, ns[0].Client().Ping(t.Context()).Err())
+}
+
+func TestBadServerListsAreRefused(t *testing.T) {
+	t.Parallel()
+	servers, url := startServers(t, 3)
+	a, b := servers[0], servers[1]
+	for url, want := range map[string]string{
+		"redis+quorum://" + a.Addr + "," + b.Addr: "three or more",
+		url + "," + a.Addr:                        "listed twice",
+		url + "?layout=redisson":                  "layout",
+	} {
+		if _, err := quorumstore.FromURL(url); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", url, err, want)
+		}
+	}
+	for want, clients := range map[string][]*redis.Client{
+		"three or more": {a.Client(), b.Client()},
+		"listed twice":  {a.Client(), b.Client(), a.Client()},
+		"nil":           {a.Client(), b.Client(), nil},
+	} {
+		if _, err := quorumstore.New(clients); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestOneServerUnderTwoAddressesIsNoMajority(t *testing.T) {
+	t.Parallel()
+	ns := start(t, 2)
+	ns[1].Kill()
+	s, err := quorumstore.FromURL(ns.url() + "," + ns[0].Addr)
+	must(t, err)
+	c := baton.New(s)
+	defer c.Close()
+	if _, err := c.TryLock(t.Context(), "a"); !errors.Is(err, baton.ErrUnsafe) || !strings.Contains(err.Error(), "same server") {
+		t.Fatalf("got %v, want ErrUnsafe", err)
+	}
+}
+
+func TestCounterIsExactThroughSplitVotes(t *testing.T) {
+	t.Parallel()
+	ns := start(t, 3)
+	// Each client is near one server, and they differ on where to queue.
+	var clients []*client
+	for i := range 6 {
+		own := ns.relink(t)
+		clients = append(clients, own.client(t))
+		for _, n := range own {
+			if n.Redis != ns[i%3].Redis {
+				n.link.SetLatency(2 * time.Millisecond)
+			}
+		}
+	}
+	contend(t, 8, clients...)
 }

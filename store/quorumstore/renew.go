@@ -17,14 +17,7 @@ var errMinority = fmt.Errorf("%w: a majority of the servers no longer has it", d
 func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 	asked := slices.Clone(batch)
 	_, heard := poll(ctx, s, s.reachable(), "", func(m *member) ([]driver.Renewal, error) {
-		own := slices.Clone(asked)
-		return own, m.do(func() error {
-			m.Renew(context.Background(), own)
-			if errors.Is(own[0].Err, driver.ErrLost) {
-				return nil
-			}
-			return own[0].Err
-		})
+		return m.renew(asked)
 	}, func(heard renewals) bool {
 		for i := range asked {
 			if _, err := s.tally(heard, i); errors.Is(err, errUndecided) {
@@ -34,8 +27,12 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 		return true
 	})
 
+	unsafe := s.checkDistinct()
 	for i := range batch {
 		r := &batch[i]
+		if r.Err = unsafe; unsafe != nil {
+			continue
+		}
 		if r.Until, r.Err = s.tally(heard, i); !errors.Is(r.Err, driver.ErrLost) {
 			s.spread(heard, i)
 		}
@@ -43,6 +40,33 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 			r.Err = noMajority(ctx, s, heard)
 		}
 	}
+}
+
+// renew renews a copy of the batch. A claim that an undo may yet take off this
+// server gets no vote from it.
+func (m *member) renew(batch []driver.Renewal) ([]driver.Renewal, error) {
+	ctx, cancel := context.WithTimeout(m.open, silence)
+	defer cancel()
+	var unsettled []int
+	for i := range batch {
+		if !m.settled(ctx, batch[i].Claim.ID) {
+			unsettled = append(unsettled, i)
+		}
+	}
+	own := slices.Clone(batch)
+	err := m.do(func() error {
+		m.Renew(context.Background(), own)
+		if errors.Is(own[0].Err, driver.ErrLost) {
+			return nil
+		}
+		return own[0].Err
+	})
+	for _, i := range unsettled {
+		if own[i].Err == nil {
+			own[i].Err = errSpoiled
+		}
+	}
+	return own, err
 }
 
 var errUndecided = errors.New("undecided")
@@ -71,7 +95,8 @@ func (s *session) tally(heard renewals, i int) (time.Time, error) {
 }
 
 // spread puts a hold on the servers that lack it. One that was granted by a bare
-// majority would otherwise end with the first of them to fail.
+// majority would otherwise end with the first of them to fail. It queues where
+// it can, since waiters would otherwise pass that server among themselves.
 func (s *session) spread(heard renewals, i int) {
 	kept := slices.IndexFunc(heard, func(v *vote[[]driver.Renewal]) bool { return v.value[i].Err == nil })
 	if kept < 0 {
@@ -84,13 +109,13 @@ func (s *session) spread(heard renewals, i int) {
 		}
 		v.after(r.Claim.ID, func() {
 			c := r.Claim
-			if c.Life = time.Until(r.Until); !c.Fixed {
-				c.Life = min(c.Life, r.Claim.Life)
+			if c.Fixed {
+				c.Life = time.Until(r.Until)
 			}
 			if c.Life <= 0 {
 				return
 			}
-			if status, err := v.acquire(c, false); err == nil && status.Fence != 0 {
+			if status, err := v.acquire(c, !c.Fixed && c.MinHold == 0); err == nil && status.Fence != 0 {
 				_ = v.setFence(c) // a majority has it already
 			}
 		})

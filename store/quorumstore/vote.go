@@ -1,7 +1,6 @@
 package quorumstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,13 +10,9 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-const (
-	// tieWait is the least time that a majority's mixed answers wait for the rest.
-	tieWait = 50 * time.Millisecond
-	// courtesy is how long a decision waits for a server that is about as fast as
-	// the others. A claim that every server has is the cheapest to keep.
-	courtesy = 2 * time.Millisecond
-)
+// courtesy is how long a decision waits for a server that is about as fast as
+// the others. A claim that every server has is the cheapest to keep.
+const courtesy = 2 * time.Millisecond
 
 // A vote is one server's answer. It can be read once poll has returned it as
 // heard, or by a later call for the same claim and server.
@@ -44,19 +39,22 @@ func (vs votes[T]) errors(target error) int {
 
 func (vs votes[T]) answered() int { return len(vs) - vs.errors(driver.ErrUnavailable) }
 
-// reachable returns the servers to ask: the responsive ones, if those are a
-// majority.
-func (s *session) reachable() []*member {
-	var some []*member
+func (s *session) responsive() (some []*member) {
 	for _, m := range s.members {
 		if ok, _ := m.responsive(); ok {
 			some = append(some, m)
 		}
 	}
-	if len(some) < s.majority {
-		return s.members
-	}
 	return some
+}
+
+// reachable returns the servers to ask: the responsive ones, if those are a
+// majority.
+func (s *session) reachable() []*member {
+	if some := s.responsive(); len(some) >= s.majority {
+		return some
+	}
+	return s.members
 }
 
 // poll asks the servers at once. It returns when those that it has heard decide
@@ -101,7 +99,7 @@ func poll[T any](ctx context.Context, s *session, members []*member, id string,
 			}
 			settled, patience = true, time.After(courtesy)
 		case patience == nil && heard.answered() >= min(s.majority, len(members)):
-			patience = time.After(max(tieWait, elapsed))
+			patience = time.After(max(silence, elapsed))
 		}
 	}
 	return all, heard
@@ -119,13 +117,8 @@ func noMajority[T any](ctx context.Context, s *session, heard votes[T]) error {
 		i := slices.IndexFunc(heard, func(v *vote[T]) bool { return errors.Is(v.err, driver.ErrUnsafe) })
 		return fmt.Errorf("%s: %w", heard[i].addr, heard[i].err)
 	}
-	err := fmt.Errorf("%w: no majority of the %d servers (%s)", driver.ErrUnavailable, len(s.members), cause)
-	return cmp.Or(interruption(ctx), err)
-}
-
-func interruption(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return driver.Unavailable(err)
 	}
-	return nil
+	return fmt.Errorf("%w: no majority of the %d servers (%s)", driver.ErrUnavailable, len(s.members), cause)
 }
