@@ -164,7 +164,7 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 	grant.Fence = main.Fence
 	if staysLeased {
 		s.place(k, main.node)
-		grant.Until, err = s.hold(k, sent, r.For)
+		grant.Until, err = s.extend(k, sent, r.For)
 		return grant, err
 	}
 	s.forget(k)

@@ -260,13 +260,16 @@ func (k *claim) unwatch() {
 
 // extend makes k a holder for d from sent, as far as its session is known to last.
 func (s *session) extend(k *claim, sent time.Time, d time.Duration) (until time.Time, err error) {
-	until = earlier(sent.Add(d), k.conn.lasts())
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	until = earlier(sent.Add(d), k.conn.lasts())
 	if k.doomed {
 		return time.Time{}, errGone
 	}
-	k.keep = later(k.keep, until)
+	if !k.held { // only a caller that has k.busy finds it so
+		k.held = true
+	}
+	k.keep, k.probed = later(k.keep, until), false // a reconnection may have spent the watch
 	return until, nil
 }
 

@@ -1,0 +1,340 @@
+package zkstore
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/testenv"
+)
+
+// clamp is the longest session that the server of TestFaults grants.
+const clamp = 4 * time.Second
+
+// A scene is one test's root, with a client whose link can fail and one whose link cannot.
+type scene struct {
+	*testing.T
+	z            *testenv.ZooKeeper
+	root         string
+	link         *testenv.Proxy
+	near, linked *baton.Client
+}
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	z := testenv.StartZooKeeper(t, fmt.Sprint("maxSessionTimeout=", clamp.Milliseconds()))
+	tests := map[string]func(*testing.T){}
+	for name, test := range map[string]func(*scene){
+		"CutOffHolderIsToldByTheNegotiatedTimeout": cutOffHolderIsToldByTheNegotiatedTimeout,
+		"ExpiredSessionIsReplaced":                 expiredSessionIsReplaced,
+		"ShortDisconnectLosesNothing":              shortDisconnectLosesNothing,
+		"LostCreateReplyIsAdopted":                 lostCreateReplyIsAdopted,
+		"LateCreateIsRemoved":                      lateCreateIsRemoved,
+		"LostReplyOfAReplacementIsHarmless":        lostReplyOfAReplacementIsHarmless,
+		"ReleaseWakesOneWaiter":                    releaseWakesOneWaiter,
+		"WaiterThatLeavesPassesNothingOn":          waiterThatLeavesPassesNothingOn,
+		"SequenceStartsAgainBeforeItWraps":         sequenceStartsAgainBeforeItWraps,
+		"ForgottenNodesAreSwept":                   forgottenNodesAreSwept,
+		"ExpiredPermitSetsNoLimit":                 expiredPermitSetsNoLimit,
+		"SessionsAreBounded":                       sessionsAreBounded,
+	} {
+		tests[name] = func(t *testing.T) {
+			s := &scene{T: t, z: z, root: newRoot(), link: testenv.StartProxy(t, z.Addr)}
+			s.near, s.linked = clientAt(t, s.root, z.Addr), clientAt(t, s.root, s.link.Addr)
+			test(s)
+		}
+	}
+	runAll(t, tests)
+}
+
+func (s *scene) nodes(name string) []string {
+	return children(s.T, operator(s.T, s.z.Addr), s.root+"/"+name)
+}
+
+func toldFirst(t *testing.T, old *baton.Hold, rival outcome) {
+	t.Helper()
+	if early := old.Deadline().Sub(rival.at); early > 0 {
+		t.Fatalf("the rival held %v before the holder's deadline", early)
+	}
+	is(t, context.Cause(old.Context()), baton.ErrLost)
+	if rival.hold.Fence() <= old.Fence() {
+		t.Fatalf("fence %d follows fence %d", rival.hold.Fence(), old.Fence())
+	}
+}
+
+func cutOffHolderIsToldByTheNegotiatedTimeout(s *scene) {
+	old := take(s.T, s.linked, "job", baton.Lease(time.Minute))
+	rival := enqueue(s.T, s.near, "job")
+	s.link.Blackhole()
+	toldFirst(s.T, old, rival())
+}
+
+func expiredSessionIsReplaced(s *scene) {
+	old, other := take(s.T, s.linked, "job"), take(s.T, s.near, "other")
+	waiter, rival := enqueue(s.T, s.linked, "other"), enqueue(s.T, s.near, "job")
+	s.link.Refuse()
+	next := rival()
+	toldFirst(s.T, old, next)
+	s.link.Heal()
+
+	is(s.T, old.Unlock(s.Context()), baton.ErrLost)
+	ok(s.T, next.hold.Unlock(s.Context()))
+	ok(s.T, other.Unlock(s.Context()))
+	ok(s.T, waiter().hold.Unlock(s.Context()))
+	take(s.T, s.linked, "job")
+}
+
+func shortDisconnectLosesNothing(s *scene) {
+	h, other := take(s.T, s.linked, "job"), take(s.T, s.near, "other")
+	first, second := enqueue(s.T, s.linked, "other"), enqueue(s.T, s.near, "other")
+	s.link.Refuse()
+	ok(s.T, other.Unlock(s.Context()))
+	time.Sleep(300 * time.Millisecond)
+	s.link.Heal()
+	ok(s.T, first().hold.Unlock(s.Context()))
+	second()
+	time.Sleep(clamp)
+	ok(s.T, h.Unlock(s.Context()))
+}
+
+func lostCreateReplyIsAdopted(s *scene) {
+	take(s.T, s.linked, "job", baton.Shared()) // so that the next create finds its parent
+	fault := s.link.DropReply(testenv.Containing("-lease-shared-"))
+	h := take(s.T, s.linked, "job", baton.Shared(), baton.Label("second"))
+	nodes := parseQueue(s.nodes("job"))
+	if !fault.Fired() || len(nodes) != 2 || nodes[1].seq != 1 || nodes[1].id != h.Token() {
+		s.Fatalf("fault fired: %t; nodes are %v, want the first create's", fault.Fired(), nodes)
+	}
+	info, err := s.near.Inspect(s.Context(), "job")
+	if err != nil || info.Holders[1].Fence != h.Fence() {
+		s.Fatalf("got %v, %v; want fence %d", info, err, h.Fence())
+	}
+}
+
+func lateCreateIsRemoved(s *scene) {
+	first := take(s.T, s.linked, "job", baton.Shared())
+	fault := s.link.HoldRequest(testenv.Containing("-lease-exclusive-"))
+	ctx, cancel := context.WithCancel(s.Context())
+	go func() {
+		<-fault.Done()
+		cancel()
+	}()
+	_, err := s.linked.Lock(ctx, "job")
+	is(s.T, err, context.Canceled)
+	fault.Deliver()
+	op := operator(s.T, s.z.Addr)
+	testenv.Eventually(s.T, clamp, "the node to come and go", func() bool {
+		_, stat, err := op.Exists(s.root + "/job")
+		return err == nil && stat.Cversion == 3 && stat.NumChildren == 1
+	})
+	ok(s.T, first.Unlock(s.Context()))
+}
+
+func lostReplyOfAReplacementIsHarmless(s *scene) {
+	fault := s.link.DropReply(testenv.Containing("-ttl-exclusive-"))
+	fixed := take(s.T, s.linked, "fixed", baton.TTL(time.Minute))
+	fault.Wait()
+	if nodes := s.nodes("fixed"); len(nodes) != 1 {
+		s.Fatalf("nodes are %v, want one", nodes)
+	}
+	ok(s.T, fixed.Unlock(s.Context()))
+
+	h := take(s.T, s.linked, "job")
+	fault = s.link.DropReply(testenv.Containing("-lease-shared-"))
+	ok(s.T, h.Downgrade(s.Context()))
+	fault.Wait()
+	ok(s.T, take(s.T, s.near, "job", baton.Shared()).Unlock(s.Context()))
+	ok(s.T, h.Unlock(s.Context()))
+	take(s.T, s.near, "job")
+}
+
+// A counter is a listener that counts the words to check a claim.
+type counter struct{ checks atomic.Int32 }
+
+func (c *counter) Check(string)                       { c.checks.Add(1) }
+func (*counter) Granted(string, int64, time.Duration) {}
+func (*counter) CheckName(string)                     {}
+func (*counter) CheckAll()                            {}
+
+func (s *scene) session() (*session, *counter) {
+	heard := &counter{}
+	session := newSession(storeAt(s.T, s.root, []string{s.z.Addr}), heard)
+	s.Cleanup(func() { _ = session.Close() })
+	return session, heard
+}
+
+func newClaim() driver.Claim {
+	return driver.Claim{Name: "job", ID: rand.Text()[:26], Life: driver.DefaultLease}
+}
+
+func (s *scene) holds(session *session, c driver.Claim) bool {
+	s.Helper()
+	status, err := session.Acquire(s.Context(), c, true)
+	ok(s.T, err)
+	return status.Fence != 0
+}
+
+func releaseWakesOneWaiter(s *scene) {
+	h := take(s.T, s.near, "job")
+	var sessions []*session
+	var heard []*counter
+	for range 6 {
+		session, words := s.session()
+		s.holds(session, newClaim())
+		sessions, heard = append(sessions, session), append(heard, words)
+	}
+	ok(s.T, h.Unlock(s.Context()))
+	for i, session := range sessions {
+		_, err := session.Inspect(s.Context(), "job") // its answer follows any event
+		ok(s.T, err)
+		if woken := heard[i].checks.Load() > 0; woken != (i == 0) {
+			s.Errorf("waiter %d was woken: %t", i, woken)
+		}
+	}
+}
+
+func waiterThatLeavesPassesNothingOn(s *scene) {
+	h := take(s.T, s.near, "job")
+	session, _ := s.session()
+	quitter, second, third := newClaim(), newClaim(), newClaim()
+	for _, c := range []driver.Claim{quitter, second, third} {
+		s.holds(session, c)
+	}
+	is(s.T, session.Release(s.Context(), quitter, driver.Leave{}), driver.ErrNotHeld)
+	if s.holds(session, second) {
+		s.Fatal("a waiter holds beside the holder")
+	}
+	ok(s.T, h.Unlock(s.Context()))
+	if !s.holds(session, second) || s.holds(session, third) {
+		s.Fatal("the lock did not pass to just the first waiter")
+	}
+	ok(s.T, session.Release(s.Context(), second, driver.Leave{}))
+	if !s.holds(session, third) {
+		s.Fatal("the lock did not pass on within the session")
+	}
+}
+
+func sequenceStartsAgainBeforeItWraps(s *scene) {
+	store := storeAt(s.T, s.root, []string{s.z.Addr})
+	store.lastSequence = 3
+	op := operator(s.T, s.z.Addr)
+	var inside atomic.Int32
+	var fence atomic.Int64
+	work := func(_ context.Context, h *baton.Hold) error {
+		defer inside.Add(-1)
+		if inside.Add(1) > 1 || fence.Swap(h.Fence()) >= h.Fence() {
+			return fmt.Errorf("the hold of fence %d overlaps another, or is out of order", h.Fence())
+		}
+		names, _, err := op.Children(s.root + "/job")
+		if queue := parseQueue(names); err == nil && queue[0].seq > store.lastSequence {
+			return fmt.Errorf("%s holds", queue[0].name)
+		}
+		return err
+	}
+	caller := func(t *testing.T) {
+		c := clientOf(t, store)
+		for range 8 {
+			ok(t, c.Do(t.Context(), "job", work, baton.Wait(patience)))
+		}
+	}
+	runAll(s.T, map[string]func(*testing.T){"A": caller, "B": caller, "C": caller})
+}
+
+func forgottenNodesAreSwept(s *scene) {
+	take(s.T, s.linked, "kept", baton.TTL(time.Hour))
+	for i := range 10 {
+		take(s.T, s.linked, fmt.Sprint("once:", i), baton.TTL(time.Second), baton.HoldAtLeast(time.Second))
+	}
+	ok(s.T, s.linked.Close())
+	time.Sleep(1100 * time.Millisecond)
+	take(s.T, s.near, "new", baton.TTL(time.Hour))
+	op := operator(s.T, s.z.Addr)
+	testenv.Eventually(s.T, patience, "only the clock and two names", func() bool { return len(children(s.T, op, s.root)) == 3 })
+	_, err := s.near.TryLock(s.Context(), "kept")
+	is(s.T, err, baton.ErrBusy)
+}
+
+func expiredPermitSetsNoLimit(s *scene) {
+	take(s.T, s.linked, "job", baton.Permits(1, 2), baton.TTL(time.Second))
+	time.Sleep(1100 * time.Millisecond)
+	take(s.T, s.near, "job", baton.Permits(1, 3))
+}
+
+func sessionsAreBounded(s *scene) {
+	session, _ := s.session()
+	for i := range 3 * maxConns {
+		c := newClaim()
+		c.Mode, c.Life = driver.Shared, clamp+time.Duration(i)*time.Second
+		if !s.holds(session, c) {
+			s.Fatalf("reader %d must wait", i)
+		}
+	}
+	op, owners := operator(s.T, s.z.Addr), map[int64]bool{}
+	for _, name := range children(s.T, op, s.root+"/job") {
+		_, stat, err := op.Exists(s.root + "/job/" + name)
+		ok(s.T, err)
+		owners[stat.EphemeralOwner] = true
+	}
+	if len(owners) != maxConns {
+		s.Fatalf("%d leases took %d sessions, want %d", 3*maxConns, len(owners), maxConns)
+	}
+}
+
+func TestCallsHonourTheirContextsOnAFrozenServer(t *testing.T) {
+	t.Parallel()
+	z := testenv.StartZooKeeper(t)
+	store, held := storeAt(t, newRoot(), []string{z.Addr}), newClaim()
+	warm, cold := store.Open(&counter{}), store.Open(&counter{})
+	_, err := warm.Acquire(t.Context(), held, false)
+	ok(t, err)
+	z.Freeze()
+	for _, s := range []driver.Session{warm, cold} {
+		for name, call := range map[string]func(context.Context) error{
+			"Acquire":   func(ctx context.Context) error { _, err := s.Acquire(ctx, newClaim(), true); return err },
+			"Inspect":   func(ctx context.Context) error { _, err := s.Inspect(ctx, "job"); return err },
+			"Release":   func(ctx context.Context) error { return s.Release(ctx, newClaim(), driver.Leave{}) },
+			"Downgrade": func(ctx context.Context) error { return s.Downgrade(ctx, held) },
+			"Revoke":    func(ctx context.Context) error { return s.Revoke(ctx, held, false) },
+			"Probe":     func(ctx context.Context) error { s.Probe(ctx); <-ctx.Done(); return ctx.Err() },
+			"Renew": func(ctx context.Context) error {
+				batch := []driver.Renewal{{Claim: held, For: held.Life}}
+				s.Renew(ctx, batch)
+				return batch[0].Err
+			},
+			"List": func(ctx context.Context) (err error) {
+				for _, err = range s.List(ctx, "") {
+				}
+				return err
+			},
+		} {
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+			start := time.Now()
+			is(t, call(ctx), context.DeadlineExceeded)
+			if took := time.Since(start); took > 2*time.Second {
+				t.Errorf("%s took %v", name, took)
+			}
+			cancel()
+		}
+	}
+	_, err = warm.Inspect(t.Context(), "job")
+	is(t, err, driver.ErrUnavailable)
+	ok(t, warm.Close())
+	ok(t, cold.Close())
+}
+
+// A write proves only the touches that a follower has had time to report.
+func TestDeadlineCountsFromATouchThatReachedTheLeader(t *testing.T) {
+	start := time.Now()
+	at := func(seconds time.Duration) time.Time { return start.Add(seconds * time.Second) }
+	c := &conn{timeout: 16 * time.Second, touched: start, touches: []touch{{at(2), at(3)}, {at(5), at(7)}, {at(9), at(9)}}}
+	for _, step := range [][2]time.Duration{{1, 16}, {10, 18}, {8, 18}, {12, 21}, {60, 25}} {
+		if c.wrote(at(step[0])); !c.lasts().Equal(at(step[1])) {
+			t.Errorf("after a write at %d s the session lasts to %v, want %d s", step[0], c.lasts().Sub(start), step[1])
+		}
+	}
+}
