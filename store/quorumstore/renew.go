@@ -95,8 +95,7 @@ func (s *session) tally(heard renewals, i int) (time.Time, error) {
 }
 
 // spread puts a hold on the servers that lack it. One that was granted by a bare
-// majority would otherwise end with the first of them to fail. It queues where
-// it can, since waiters would otherwise pass that server among themselves.
+// majority would otherwise end with the first of them to fail.
 func (s *session) spread(heard renewals, i int) {
 	kept := slices.IndexFunc(heard, func(v *vote[[]driver.Renewal]) bool { return v.value[i].Err == nil })
 	if kept < 0 {
@@ -115,7 +114,7 @@ func (s *session) spread(heard renewals, i int) {
 			if c.Life <= 0 {
 				return
 			}
-			if status, err := v.acquire(c, !c.Fixed && c.MinHold == 0); err == nil && status.Fence != 0 {
+			if status, err := v.acquire(c, false); err == nil && status.Fence != 0 {
 				_ = v.setFence(c) // a majority has it already
 			}
 		})
