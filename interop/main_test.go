@@ -9,7 +9,7 @@ import (
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
-	"github.com/batonlock/baton/store/redisstore"
+	"github.com/batonlock/baton/store"
 )
 
 // holdVariable makes the test binary a holder for a test to kill. Its arguments are the store's URL, the name, and
@@ -20,9 +20,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(holdVariable) == "" {
 		os.Exit(m.Run())
 	}
-	store, err := openStore(os.Args[1])
+	opened, err := openStore(os.Args[1])
 	if err == nil {
-		_, err = baton.New(store).Lock(context.Background(), os.Args[2], goOptions(os.Args[3] == "true")...)
+		_, err = baton.New(opened).Lock(context.Background(), os.Args[2], goOptions(os.Args[3] == "true")...)
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -30,4 +30,4 @@ func TestMain(m *testing.M) {
 	time.Sleep(patience)
 }
 
-func openStore(url string) (driver.Store, error) { return redisstore.FromURL(url) }
+func openStore(url string) (driver.Store, error) { return store.Open(context.Background(), url) }

@@ -20,6 +20,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.BiFunction;
 import java.util.function.Function;
 import java.util.stream.LongStream;
+import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.redisson.Redisson;
 import org.redisson.api.RLock;
 import org.redisson.api.RedissonClient;
@@ -102,10 +103,11 @@ public final class Bench {
     return "true";
   }
 
-  private static Client connect(String lock, Settings settings) {
+  private static Client connect(String lock, Settings settings) throws InterruptedException {
     return switch (lock) {
       case "RLock" -> redisson(settings, RedissonClient::getLock);
       case "RFairLock" -> redisson(settings, RedissonClient::getFairLock);
+      case "InterProcessMutex" -> curator(settings);
       default -> throw new IllegalArgumentException("unknown lock " + lock);
     };
   }
@@ -126,6 +128,16 @@ public final class Bench {
           return new Lock(millis -> lock.tryLock(millis, settings.leaseMillis(), MILLISECONDS), lock::unlock);
         },
         () -> redisson.shutdown(100, 5000, MILLISECONDS)); // with no quiet period, Netty logs errors
+  }
+
+  private static Client curator(Settings settings) throws InterruptedException {
+    var curator = CuratorLibrary.connect(String.join(",", settings.addresses()), settings.leaseMillis());
+    return new Client(
+        name -> {
+          var mutex = new InterProcessMutex(curator, "/bench/" + name);
+          return new Lock(millis -> mutex.acquire(millis, MILLISECONDS), mutex::release);
+        },
+        curator::close);
   }
 
   /** The clock starts when every caller's thread is running. */

@@ -50,6 +50,7 @@ public final class Peer {
   public static void main(String[] args) throws Exception {
     Library library = switch (args[0]) {
       case "redisson" -> new RedissonLibrary(Long.parseLong(args[1]), args[2]);
+      case "curator" -> new CuratorLibrary(Long.parseLong(args[1]), args[2]);
       default -> throw new IllegalArgumentException("unknown library " + args[0]);
     };
     var actors = new HashMap<String, Actor>();
