@@ -5,7 +5,10 @@ import (
 	"errors"
 
 	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/store/quorumstore"
 	"github.com/batonlock/baton/store/redisstore"
+	"github.com/redis/go-redis/v9"
 )
 
 func batonWith(options ...redisstore.Option) func(*endpoint) (client, error) {
@@ -18,6 +21,20 @@ func connectBaton(e *endpoint, options ...redisstore.Option) (client, error) {
 	if err != nil {
 		return client{}, errors.Join(err, rdb.Close())
 	}
+	return batonClient(store, rdb), nil
+}
+
+func connectBatonToQuorum(e *endpoint) (client, error) {
+	pools := e.goRedisEach()
+	store, err := quorumstore.New(pools)
+	if err != nil {
+		return client{}, errors.Join(err, closeAll(pools))
+	}
+	return batonClient(store, pools...), nil
+}
+
+// batonClient closes pools with the client.
+func batonClient(store driver.Store, pools ...*redis.Client) client {
 	locks := baton.New(store)
 	lock := func(ctx context.Context, name string) (unlockFunc, error) {
 		hold, err := locks.Lock(ctx, name)
@@ -26,5 +43,5 @@ func connectBaton(e *endpoint, options ...redisstore.Option) (client, error) {
 		}
 		return hold.Unlock, nil
 	}
-	return client{lock, func() error { return errors.Join(locks.Close(), rdb.Close()) }}, nil
+	return client{lock, func() error { return errors.Join(locks.Close(), closeAll(pools)) }}
 }

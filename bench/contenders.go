@@ -13,6 +13,7 @@ import (
 	"github.com/batonlock/baton/store/redisstore"
 	"github.com/bsm/redislock"
 	"github.com/go-redsync/redsync/v4"
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
@@ -55,6 +56,12 @@ var redisMutexes = []contender{
 	{"rfairlock", "Redisson RFairLock, fixed lease", peer, inJava("RFairLock")},
 }
 
+// quorumMutexes are the exclusive locks on a majority of independent Redis servers.
+var quorumMutexes = []contender{
+	{"baton", "baton, default settings", subject, inGo(connectBatonToQuorum)},
+	{"redsync", "redsync, 2 ms retry", peer, inGo(connectRedsync)},
+}
+
 //go:embed release.lua
 var releaseSource string
 
@@ -83,8 +90,12 @@ func connectSetNX(e *endpoint) (client, error) {
 }
 
 func connectRedsync(e *endpoint) (client, error) {
-	rdb := e.goRedis()
-	locks := redsync.New(goredis.NewPool(rdb))
+	pools := e.goRedisEach()
+	var servers []redsyncredis.Pool
+	for _, rdb := range pools {
+		servers = append(servers, goredis.NewPool(rdb))
+	}
+	locks := redsync.New(servers...)
 	options := []redsync.Option{redsync.WithExpiry(peerTTL), redsync.WithTries(math.MaxInt), redsync.WithRetryDelay(peerRetry)}
 	lock := func(ctx context.Context, name string) (unlockFunc, error) {
 		mutex := locks.NewMutex(name, options...)
@@ -92,11 +103,14 @@ func connectRedsync(e *endpoint) (client, error) {
 			return nil, err
 		}
 		return func(ctx context.Context) error {
-			_, err := mutex.UnlockContext(ctx)
-			return err
+			// On several servers a release can succeed and still report one that did not have the lock.
+			if released, err := mutex.UnlockContext(ctx); !released {
+				return err
+			}
+			return nil
 		}, nil
 	}
-	return client{lock, rdb.Close}, nil
+	return client{lock, func() error { return closeAll(pools) }}, nil
 }
 
 func connectRedislock(e *endpoint) (client, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync/atomic"
 
@@ -14,9 +15,24 @@ type endpoint struct {
 	roundTrips atomic.Int64
 }
 
-// goRedis returns a client on go-redis's default settings.
-func (e *endpoint) goRedis() *redis.Client {
-	return redis.NewClient(&redis.Options{Addr: e.addrs[0], Dialer: e.dial})
+// goRedis returns a client for a deployment of one server.
+func (e *endpoint) goRedis() *redis.Client { return e.goRedisEach()[0] }
+
+// goRedisEach returns a client for each server, on go-redis's default settings.
+func (e *endpoint) goRedisEach() []*redis.Client {
+	var pools []*redis.Client
+	for _, addr := range e.addrs {
+		pools = append(pools, redis.NewClient(&redis.Options{Addr: addr, Dialer: e.dial}))
+	}
+	return pools
+}
+
+func closeAll(pools []*redis.Client) error {
+	var errs []error
+	for _, rdb := range pools {
+		errs = append(errs, rdb.Close())
+	}
+	return errors.Join(errs...)
 }
 
 func (e *endpoint) dial(ctx context.Context, network, addr string) (net.Conn, error) {

@@ -55,15 +55,16 @@ func lockOnce(c client) error {
 	return unlock(ctx)
 }
 
-func (f *goFleet) warmUp(w workload, sampleDuration time.Duration) error {
-	_, err := f.drive(w.plan(sampleDuration / 5))
-	return err
-}
+func (*goFleet) compile(workload, time.Duration) error { return nil }
+
+func (*goFleet) collectGarbage() error { return nil } // measure collects this process's for every fleet
 
 func (f *goFleet) drive(p plan) (sample, error) {
 	f.endpoint.roundTrips.Store(0)
 	s, err := drive(f.clients, p)
-	s.roundTrips = float64(f.endpoint.roundTrips.Load())
+	if counted := f.endpoint.roundTrips.Load(); counted > 0 { // none if the clients do their own dialling
+		s.roundTrips = float64(counted)
+	}
 	return s, err
 }
 

@@ -17,7 +17,6 @@ const (
 type javaFleet struct {
 	*jvm
 	lock string
-	key  string // of jvm.warmCycles
 }
 
 // inJava makes a fleet of a lock that Bench.java knows by this name.
@@ -26,21 +25,22 @@ func inJava(lock string) launcher {
 		if err := j.wake(); err != nil {
 			return nil, err
 		}
-		f := &javaFleet{j, lock, fmt.Sprint(lock, d.addrs)}
+		f := &javaFleet{j, lock}
 		request := fmt.Sprintf("connect %s %d %d %d %s", lock, w.clients, w.callersEach, peerTTL.Milliseconds(), strings.Join(d.addrs, " "))
 		_, err := ask[bool](j, request, 0)
 		return f, err
 	}
 }
 
-// warmUp runs w until this row's code is hot and the compilers have gone quiet. That takes long in a row's first round.
-func (f *javaFleet) warmUp(w workload, sampleDuration time.Duration) error {
-	for start := time.Now(); ; {
+// compile runs w until its code is hot and the compilers have gone quiet.
+func (f *javaFleet) compile(w workload, limit time.Duration) error {
+	run, cycles := min(limit, time.Second), 0.0
+	for start := time.Now(); time.Since(start) < limit; {
 		before, err := ask[time.Duration](f.jvm, "compiled", 0)
 		if err != nil {
 			return err
 		}
-		s, err := f.drive(w.plan(sampleDuration))
+		s, err := f.drive(w.plan(run))
 		if err != nil {
 			return err
 		}
@@ -48,15 +48,15 @@ func (f *javaFleet) warmUp(w workload, sampleDuration time.Duration) error {
 		if err != nil {
 			return err
 		}
-		f.warmCycles[f.key] += s.totalCycles()
-		if f.warmCycles[f.key] >= hotCycles && (after-before).Seconds() <= quietShare*sampleDuration.Seconds() {
-			break
-		}
-		if time.Since(start) >= f.jitLimit {
-			f.env.Logf("%s is not fully warm after -jitlimit %v: this sample understates it", f.lock, f.jitLimit)
-			break
+		if cycles += s.totalCycles(); cycles >= hotCycles && (after-before).Seconds() <= quietShare*run.Seconds() {
+			return nil
 		}
 	}
+	f.env.Logf("%s is not fully warm after -jitlimit %v: its figures may understate it", f.lock, limit)
+	return nil
+}
+
+func (f *javaFleet) collectGarbage() error {
 	_, err := ask[bool](f.jvm, "collect", 0)
 	return err
 }

@@ -37,9 +37,10 @@ func TestJavaCycle(t *testing.T) {
 	}
 	contended := workload{clients: 2, callersEach: 2, names: oneName, hold: time.Millisecond, pause: 300 * time.Millisecond}
 
-	for _, lock := range []string{"RLock", "RFairLock"} {
+	zooKeeper := deployment{addrs: []string{testenv.StartZooKeeper(t).Addr}}
+	for lock, d := range map[string]deployment{"RLock": here, "RFairLock": here, "InterProcessMutex": zooKeeper} {
 		t.Run(lock+" excludes and pauses", func(t *testing.T) {
-			f := launch(t, lock, here, here)
+			f := launch(t, lock, d, d)
 			testenv.Eventually(t, time.Minute, "a cycle by every caller", func() bool {
 				s := mustDrive(t, f, contended.plan(2*contended.pause))
 				if len(s.cycles) != 4 || slices.Max(s.cycles) > 2 || s.overlaps > 0 || !math.IsNaN(s.roundTrips) {

@@ -16,13 +16,11 @@ const replyTimeout = time.Minute
 // jvm is the one process that runs Bench.java, so that what it compiles in one sample serves the next. It starts when
 // first needed, and is stopped with a signal while others are timed.
 type jvm struct {
-	env      testenv.T
-	jitLimit time.Duration
+	env testenv.T
 
-	process    *testenv.Process
-	requests   io.Writer
-	replies    *os.File
-	warmCycles map[string]float64 // by lock and deployment
+	process  *testenv.Process
+	requests io.Writer
+	replies  *os.File
 }
 
 func (j *jvm) wake() error {
@@ -43,7 +41,7 @@ func (j *jvm) wake() error {
 	defer stdout.Close()
 	cmd.Stdout, cmd.Stderr = stdout, os.Stderr
 	j.process = testenv.StartProcess(j.env, cmd)
-	j.requests, j.replies, j.warmCycles = requests, replies, map[string]float64{}
+	j.requests, j.replies = requests, replies
 	j.env.Cleanup(func() {
 		j.process.Kill()
 		replies.Close()

@@ -30,7 +30,7 @@ func main() {
 	flag.TextVar(&c.contenders, "contenders", all, "run the contenders whose name matches this `regexp`")
 	flag.IntVar(&c.rounds, "rounds", 5, "samples of each contender in each row")
 	flag.DurationVar(&c.duration, "duration", time.Second, "length of a sample")
-	flag.DurationVar(&c.jitLimit, "jitlimit", time.Minute, "longest wait, before a sample in Java, for the JIT compiler to finish")
+	flag.DurationVar(&c.jitLimit, "jitlimit", 10*time.Second, "longest warm-up of Java clients and servers, once for each row and contender")
 	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
 	flag.Parse()
 
@@ -63,7 +63,7 @@ func run(env testenv.T, c *config) error {
 
 	fmt.Printf("Medians of %d interleaved rounds of %v. %s %s/%s, %d cores.\n", c.rounds, c.duration,
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	java := &jvm{env: env, jitLimit: c.jitLimit}
+	java := &jvm{env: env}
 	for _, r := range chosen {
 		if err := runRow(env, c, java, r); err != nil {
 			return err
@@ -91,6 +91,12 @@ func runRow(env testenv.T, c *config, java *jvm, r row) error {
 	for _, entrant := range r.contenders {
 		deployments = append(deployments, r.deploy(servers))
 		results = append(results, result{contender: entrant})
+	}
+	env.Logf("%s: warm-up", r.name)
+	for i, entrant := range r.contenders {
+		if err := warmUp(entrant, java, deployments[i], r.work, c.jitLimit); err != nil {
+			return fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
+		}
 	}
 	for round := range c.rounds {
 		env.Logf("%s: round %d of %d", r.name, round+1, c.rounds)

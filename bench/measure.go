@@ -9,7 +9,8 @@ import (
 
 // fleet is a contender's connected clients, in whichever language.
 type fleet interface {
-	warmUp(w workload, sampleDuration time.Duration) error
+	compile(w workload, limit time.Duration) error // gives a JIT compiler, if there is one, time to work
+	collectGarbage() error
 	drive(plan) (sample, error)
 	close() error
 }
@@ -17,17 +18,38 @@ type fleet interface {
 // launcher connects as many clients as the workload has.
 type launcher func(*jvm, deployment, workload) (fleet, error)
 
-// measure connects fresh clients, warms them up and times one sample.
+// warmUp runs the workload for the JIT compilers of a contender and of its servers, once in a row. A server does not
+// say when it is warm, so it gets the whole limit.
+func warmUp(c contender, java *jvm, d deployment, w workload, limit time.Duration) error {
+	f, err := c.launch(java, d, w)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	end := time.Now().Add(limit)
+	if err := f.compile(w, limit); err != nil {
+		return err
+	}
+	if left := time.Until(end); d.inJava && left > 0 {
+		_, err = f.drive(w.plan(left))
+	}
+	return err
+}
+
+// measure connects fresh clients, lets them fill their pools and times one sample.
 func measure(c contender, java *jvm, d deployment, w workload, duration time.Duration) (sample, error) {
 	f, err := c.launch(java, d, w)
 	if err != nil {
 		return sample{}, err
 	}
 	defer f.close()
-	if err := f.warmUp(w, duration); err != nil {
-		return sample{}, fmt.Errorf("warm-up: %w", err)
+	if _, err := f.drive(w.plan(duration / 5)); err != nil {
+		return sample{}, fmt.Errorf("first cycles: %w", err)
 	}
-	p := w.plan(duration)
+	if err := f.collectGarbage(); err != nil {
+		return sample{}, err
+	}
+	p := w.plan(duration * time.Duration(max(w.stretch, 1)))
 	runtime.GC()
 
 	cpuBefore, errBefore := d.usedCPU()

@@ -43,7 +43,7 @@ func report(out io.Writer, targets []target, results []result) {
 
 	i := slices.IndexFunc(results, func(r result) bool { return r.contender.role == subject })
 	peers := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.contender.role != peer })
-	if i < 0 || len(peers) == 0 {
+	if i < 0 || len(peers) == 0 || len(targets) == 0 {
 		return
 	}
 	writeHeader(out, "Measure", results[i].contender.name, "Best peer at it", "Ratio", "Target", "Result")

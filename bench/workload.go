@@ -12,6 +12,7 @@ type workload struct {
 	callersEach int
 	names       naming
 	hold, pause time.Duration
+	stretch     int // samples last this many times as long, where forming the queue would be much of one
 }
 
 // naming returns the names, by number, that a caller locks in turn, over and over.
