@@ -61,8 +61,14 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 		}
 	}
 	if k.node.name == "" {
-		if err := s.join(k); err != nil {
+		n, zxid, alone, err := k.conn.enqueue(k.line.dir, k.spec)
+		if err != nil {
+			k.unsure = !raced(err)
 			return driver.Status{}, err
+		}
+		k.fence = zxid
+		if s.place(k, n); alone && !s.store.exhausted(n) {
+			return s.grant(k)
 		}
 		if holders, ok := s.followNeighbour(k, queue); ok {
 			return waiting(k, holders, driver.Heartbeat), nil
@@ -118,27 +124,6 @@ func (s *session) adopt(k *claim) (holds bool, err error) {
 	}
 	k.unsure = false
 	return false, nil
-}
-
-// join creates the claim's node at the end of the queue.
-func (s *session) join(k *claim) error {
-	n := node{id: k.spec.ID, kind: leased, mode: k.spec.Mode, permits: k.spec.Permits, limit: k.spec.Limit}
-	var ch change
-	ch.create(k.line.dir+"/"+s.store.stem(n), recordOf(k.spec), zk.FlagEphemeral|zk.FlagSequence, s.store.acl)
-	results, zxid, _, err := k.conn.stamp(ch)
-	if errors.Is(err, zk.ErrNoNode) {
-		if err := k.conn.makeDir(k.line.dir); err != nil {
-			return err
-		}
-		return errRaced
-	} else if err != nil {
-		k.unsure = true
-		return err
-	}
-	n, _ = parseNode(results[0].String[len(k.line.dir)+1:])
-	k.fence = zxid
-	s.place(k, n)
-	return nil
 }
 
 // withdraw removes the node of a claim that does not hold.

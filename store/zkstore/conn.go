@@ -48,6 +48,7 @@ type conn struct {
 	clock   reading
 
 	watches map[string]map[string]bool // claim ids, by path
+	ownDirs map[string]int32           // the versions of containers that it made
 }
 
 // A touch is a request that a server answered.
@@ -62,7 +63,7 @@ type reading struct {
 func connect(store *Store, timeout time.Duration, check func(string), doubt func()) (*conn, error) {
 	c := &conn{
 		store: store, check: check, doubt: doubt, timeout: timeout, trouble: errSilent, down: time.Now(),
-		changed: make(chan struct{}), watches: map[string]map[string]bool{},
+		changed: make(chan struct{}), watches: map[string]map[string]bool{}, ownDirs: map[string]int32{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	client, _, err := zk.Connect(store.servers, timeout,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -41,6 +42,7 @@ func TestFaults(t *testing.T) {
 		"SequenceStartsAgainBeforeItWraps":         sequenceStartsAgainBeforeItWraps,
 		"ForgottenNodesAreSwept":                   forgottenNodesAreSwept,
 		"ExpiredPermitSetsNoLimit":                 expiredPermitSetsNoLimit,
+		"CrowdTakesTurns":                          crowdTakesTurns,
 		"SessionsAreBounded":                       sessionsAreBounded,
 	} {
 		tests[name] = func(t *testing.T) {
@@ -219,16 +221,48 @@ func waiterThatLeavesPassesNothingOn(s *scene) {
 	}
 }
 
+// turns checks that holds come one at a time, in the order of their fences.
+type turns struct {
+	inside atomic.Int32
+	fence  atomic.Int64
+}
+
+func (t *turns) take(_ context.Context, h *baton.Hold) error {
+	defer t.inside.Add(-1)
+	if t.inside.Add(1) > 1 || t.fence.Swap(h.Fence()) >= h.Fence() {
+		return fmt.Errorf("the hold of fence %d overlaps another, or is out of order", h.Fence())
+	}
+	time.Sleep(time.Millisecond)
+	return nil
+}
+
+func crowdTakesTurns(s *scene) {
+	var turns turns
+	var callers sync.WaitGroup
+	for i := range 128 {
+		c := s.near
+		if i%8 == 0 {
+			c = s.linked
+		}
+		callers.Go(func() {
+			for range 3 {
+				if err := c.Do(s.Context(), "job", turns.take, baton.Wait(patience)); err != nil {
+					s.Error(err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
 func sequenceStartsAgainBeforeItWraps(s *scene) {
 	store := storeAt(s.T, s.root, []string{s.z.Addr})
 	store.lastSequence = 3
 	op := operator(s.T, s.z.Addr)
-	var inside atomic.Int32
-	var fence atomic.Int64
-	work := func(_ context.Context, h *baton.Hold) error {
-		defer inside.Add(-1)
-		if inside.Add(1) > 1 || fence.Swap(h.Fence()) >= h.Fence() {
-			return fmt.Errorf("the hold of fence %d overlaps another, or is out of order", h.Fence())
+	var turns turns
+	work := func(ctx context.Context, h *baton.Hold) error {
+		if err := turns.take(ctx, h); err != nil {
+			return err
 		}
 		names, _, err := op.Children(s.root + "/job")
 		if queue := parseQueue(names); err == nil && queue[0].seq > store.lastSequence {
@@ -330,9 +364,9 @@ func TestCallsHonourTheirContextsOnAFrozenServer(t *testing.T) {
 // A write proves only the touches that a follower has had time to report.
 func TestDeadlineCountsFromATouchThatReachedTheLeader(t *testing.T) {
 	start := time.Now()
-	at := func(seconds time.Duration) time.Time { return start.Add(seconds * time.Second) }
+	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
 	c := &conn{timeout: 16 * time.Second, touched: start, touches: []touch{{at(2), at(3)}, {at(5), at(7)}, {at(9), at(9)}}}
-	for _, step := range [][2]time.Duration{{1, 16}, {10, 18}, {8, 18}, {12, 21}, {60, 25}} {
+	for _, step := range [][2]int{{1, 16}, {10, 18}, {8, 18}, {12, 21}, {60, 25}} {
 		if c.wrote(at(step[0])); !c.lasts().Equal(at(step[1])) {
 			t.Errorf("after a write at %d s the session lasts to %v, want %d s", step[0], c.lasts().Sub(start), step[1])
 		}

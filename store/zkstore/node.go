@@ -57,6 +57,8 @@ type node struct {
 	permits, limit int
 }
 
+func (s *Store) clock() string { return s.root + "/" + clockNode }
+
 func (s *Store) dir(name string) string { return s.root + "/" + escape(name) }
 
 func escape(name string) string {

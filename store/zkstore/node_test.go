@@ -74,8 +74,15 @@ func otherLibrariesAreRespected(t *testing.T, z *testenv.ZooKeeper) {
 	if waiter().at.Before(freed) {
 		t.Fatal("both libraries held the lock")
 	}
-	if data, _, err := op.Get(root + "/job"); string(data) != "their data" {
-		t.Errorf("the lock's node has %q, with error %v", data, err)
+
+	take(t, c, "ours", baton.Shared())
+	_, err = op.Set(root+"/ours", []byte("their data"), anyVersion)
+	ok(t, err)
+	take(t, c, "ours", baton.Shared())
+	for _, dir := range []string{"/job", "/ours"} {
+		if data, _, err := op.Get(root + dir); string(data) != "their data" {
+			t.Errorf("%s has %q, with error %v", dir, data, err)
+		}
 	}
 }
 

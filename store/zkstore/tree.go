@@ -80,20 +80,17 @@ func (c *conn) commit(ch change) ([]zk.MultiResponse, error) {
 	return results, err
 }
 
-// stamp commits ch along with a write to the clock, whose Stat gives the
+// stamp commits ch, whose last operation sets data. The Stat of that gives the
 // transaction's zxid and time.
-func (c *conn) stamp(ch change) (results []zk.MultiResponse, zxid int64, now reading, err error) {
-	ch.set(c.store.root+"/"+clockNode, nil, anyVersion)
+func (c *conn) stamp(ch change) (results []zk.MultiResponse, now reading, err error) {
 	sent := time.Now()
 	if results, err = c.commit(ch); err != nil {
-		return nil, 0, now, err
+		return nil, now, err
 	}
-	stat := results[len(results)-1].Stat
-	now = reading{stat.Mtime, sent}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.clock = now
-	return results, stat.Mzxid, now, nil
+	c.clock = reading{results[len(results)-1].Stat.Mtime, sent}
+	return results, c.clock, nil
 }
 
 // sync reads the servers' clock. Reads that follow it miss no earlier write.
@@ -101,10 +98,12 @@ func (c *conn) sync() (reading, error) {
 	if err := c.await(); err != nil {
 		return reading{}, err
 	}
-	_, _, now, err := c.stamp(nil)
+	var ch change
+	ch.set(c.store.clock(), nil, anyVersion)
+	_, now, err := c.stamp(ch)
 	if errors.Is(err, zk.ErrNoNode) {
-		if err = c.makePath(c.store.root + "/" + clockNode); err == nil {
-			_, _, now, err = c.stamp(nil)
+		if err = c.makePath(c.store.clock()); err == nil {
+			_, now, err = c.stamp(ch)
 		}
 	}
 	return now, err
@@ -133,16 +132,6 @@ func (c *conn) makePath(path string) error {
 		}
 	}
 	return nil
-}
-
-// makeDir follows a create that found either dir or the clock missing. The
-// servers remove a container once it is empty.
-func (c *conn) makeDir(dir string) error {
-	_, err := c.CreateContainer(dir, []byte(parentMark), zk.FlagContainer, c.store.acl)
-	if errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) {
-		return c.makePath(c.store.root + "/" + clockNode)
-	}
-	return err
 }
 
 func (c *conn) queue(dir string) ([]node, error) {

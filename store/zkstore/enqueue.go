@@ -1,0 +1,75 @@
+package zkstore
+
+import (
+	"errors"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// maxOwnDirs bounds conn.ownDirs.
+const maxOwnDirs = 1024
+
+// enqueue creates the claim's node at the end of dir's queue. alone spares the
+// caller a listing.
+//
+// A create gives no zxid, so its transaction also sets some node's data. That is
+// dir if this conn made it and nobody has written it since, as its Stat also
+// counts the children. Any other dir may have a program's data, and is left alone.
+func (c *conn) enqueue(dir string, spec driver.Claim) (n node, zxid int64, alone bool, err error) {
+	n = node{id: spec.ID, kind: leased, mode: spec.Mode, permits: spec.Permits, limit: spec.Limit}
+	var ch change
+	ch.create(dir+"/"+c.store.stem(n), recordOf(spec), zk.FlagEphemeral|zk.FlagSequence, c.store.acl)
+	version, own := c.takeDir(dir)
+	if own {
+		ch.set(dir, []byte(parentMark), version)
+	} else {
+		ch.set(c.store.clock(), nil, anyVersion)
+	}
+	results, _, err := c.stamp(ch)
+	if errors.Is(err, zk.ErrNoNode) {
+		if err = c.makeDir(dir); err == nil {
+			err = errRaced
+		}
+	}
+	if err != nil {
+		return node{}, 0, false, err
+	}
+	stat := results[1].Stat
+	if own {
+		c.keepDir(dir, stat.Version)
+	}
+	n, _ = parseNode(results[0].String[len(dir)+1:])
+	return n, stat.Mzxid, own && stat.NumChildren == 1, nil
+}
+
+// makeDir follows a create that found either dir or the clock missing. The
+// servers remove a container once it is empty.
+func (c *conn) makeDir(dir string) error {
+	_, err := c.CreateContainer(dir, []byte(parentMark), zk.FlagContainer, c.store.acl)
+	if errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) {
+		return c.makePath(c.store.clock())
+	} else if err == nil {
+		c.keepDir(dir, 0)
+	}
+	return err
+}
+
+// takeDir lends dir's version to one request at a time.
+func (c *conn) takeDir(dir string) (version int32, own bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	version, own = c.ownDirs[dir]
+	delete(c.ownDirs, dir)
+	return version, own
+}
+
+func (c *conn) keepDir(dir string, version int32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.ownDirs) >= maxOwnDirs {
+		clear(c.ownDirs)
+	}
+	c.ownDirs[dir] = version
+}
