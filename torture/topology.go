@@ -27,8 +27,10 @@ var topologies = map[string]topology{
 	"standalone": {allModes, startStandalone},
 	"sentinel":   {allModes, func(t testenv.T) stage { return startSentinel(t, 1) }},
 	"sentinel2":  {allModes, func(t testenv.T) stage { return startSentinel(t, 2) }},
+	"quorum":     {[]driver.Mode{driver.Exclusive}, startQuorum},
 	"cluster":    {allModes, startCluster},
 	"redisson":   {[]driver.Mode{driver.Exclusive, driver.Shared}, startRedisson},
+	"zookeeper":  {allModes, startZooKeeper},
 }
 
 // given is a store that someone else runs, and that therefore suffers no faults.

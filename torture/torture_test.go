@@ -24,6 +24,8 @@ func TestShortRun(t *testing.T) {
 		"sentinel":   "pause,kill,crash-unreplicated",
 		"sentinel2":  "pause,kill,crash-lagging",
 		"cluster":    "pause,kill,crash,move-slot",
+		"quorum":     "pause,kill,crash,cut-server,cut-majority",
+		"zookeeper":  "pause,kill,drop-reply,crash-leader,isolate-leader",
 	}
 	for name := range topologies {
 		t.Run(name, func(t *testing.T) {
