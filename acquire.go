@@ -85,24 +85,33 @@ func (c *Client) acquire(ctx context.Context, name string, opts []Option, waits 
 		k.wake = make(chan struct{}, 1)
 	}
 
+	take := (*Client).take
+	if c.observer != nil {
+		take = (*Client).observe
+	}
+	if err := take(c, ctx, k); err != nil {
+		return nil, err
+	}
+	return &k.hold, nil
+}
+
+// take makes the claim a hold, or leaves nothing of it.
+func (c *Client) take(ctx context.Context, k *claim) error {
 	start := c.now()
 	for {
 		if err := c.admit(k); err != nil {
-			return nil, err
+			return err
 		}
 		err := c.obtain(ctx, k, start)
 		if err != nil {
 			c.abandon(k, err)
 		}
 		c.pending.Done()
-		if err == nil {
-			return &k.hold, nil
-		}
-		if c.closed() {
-			return nil, ErrClosed
+		if err != nil && c.closed() {
+			return ErrClosed
 		}
 		if !errors.Is(err, ErrLost) {
-			return nil, err
+			return err
 		}
 		// It was revoked before the caller had it, so queue again under a new id.
 	}

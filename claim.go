@@ -39,6 +39,8 @@ type claim struct {
 	nested   []*Hold // the re-entries that are not unlocked
 	unused   bool    // no caller ever had it
 
+	observation Observation // until it is told of the end
+
 	// Once it has ended.
 	cause     error
 	releasing sync.Mutex // serialises Unlock and guards the next three
@@ -142,6 +144,7 @@ func (k *claim) end(cause error) {
 	for _, h := range k.nested {
 		h.cancel(cause)
 	}
+	k.reportEnd()
 	if errors.Is(cause, ErrLost) && !errors.Is(cause, errExpired) && c.log.Enabled(context.Background(), logLevel) {
 		go c.log.Log(context.Background(), logLevel, "baton: hold lost", "name", k.spec.Name, "fence", k.spec.Fence, "cause", cause)
 	}

@@ -18,11 +18,12 @@ const logLevel = slog.LevelWarn
 // A Client takes locks in one store. It is safe for concurrent use, and one is
 // enough for a program.
 type Client struct {
-	store   driver.Store
-	session driver.Session
-	log     *slog.Logger
-	owner   driver.Owner
-	epoch   time.Time // the zero of every instant
+	store    driver.Store
+	session  driver.Session
+	log      *slog.Logger
+	observer Observer
+	owner    driver.Owner
+	epoch    time.Time // the zero of every instant
 
 	open    context.Context // ends at Close, with mu held
 	shut    context.CancelFunc

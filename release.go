@@ -77,6 +77,10 @@ func (k *claim) release(ctx context.Context) error {
 		}
 	}
 	spec, how := k.spec, driver.Leave{Unused: k.unused, Unsure: k.unsure || k.renewing > 0}
+	if o := k.observation; o != nil {
+		k.observation = nil
+		defer func() { o.Ended(k.outcome) }()
+	}
 	c.mu.Unlock()
 
 	ctx = context.WithoutCancel(ctx)

@@ -67,6 +67,9 @@ func (c *Client) tick() {
 		go func() {
 			if err := c.renew(c.open, batch, 0); err != nil && !c.closed() {
 				c.log.Log(c.open, logLevel, "baton: renewal failed", "error", err)
+				if c.observer != nil {
+					c.observer.RenewalFailed(err)
+				}
 			}
 		}()
 	}

@@ -1,0 +1,70 @@
+package httpguard
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"math"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// problem answers as RFC 9457 describes.
+func problem(w http.ResponseWriter, status int, detail string, retryAfter time.Duration) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Cache-Control", "no-store")
+	if status != http.StatusBadRequest {
+		w.Header().Set("Retry-After", strconv.Itoa(max(int(math.Ceil(retryAfter.Seconds())), 1)))
+	}
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(struct { // it fails only if the client has gone
+		Title  string `json:"title"`
+		Status int    `json:"status"`
+		Detail string `json:"detail"`
+	}{http.StatusText(status), status, detail})
+}
+
+func badKey(w http.ResponseWriter, err error) {
+	detail, ok := errors.AsType[keyError](err)
+	if !ok {
+		detail = "The request's key is not valid."
+	}
+	problem(w, http.StatusBadRequest, string(detail), 0)
+}
+
+// A recorder notes the status of a response.
+type recorder struct {
+	http.ResponseWriter
+	status int
+}
+
+func (r *recorder) note(status int) {
+	if r.status == 0 && status >= http.StatusOK {
+		r.status = status
+	}
+}
+
+func (r *recorder) WriteHeader(status int) {
+	r.note(status)
+	r.ResponseWriter.WriteHeader(status)
+}
+
+func (r *recorder) Write(b []byte) (int, error) {
+	r.note(http.StatusOK)
+	return r.ResponseWriter.Write(b)
+}
+
+// Unwrap serves http.ResponseController. Flush and Hijack serve the handlers that
+// use type assertions instead.
+func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+
+func (r *recorder) Flush() {
+	r.note(http.StatusOK)
+	_ = http.NewResponseController(r.ResponseWriter).Flush() // a Flusher cannot report it
+}
+
+func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return http.NewResponseController(r.ResponseWriter).Hijack()
+}
