@@ -44,11 +44,14 @@ func signalExit(sig syscall.Signal) *exit {
 }
 
 // storeExit classifies an error from the library, other than a busy lock.
-func storeExit(err error) *exit {
+func storeExit(err error) error {
+	if _, classified := errors.AsType[*exit](err); classified || err == nil {
+		return err
+	}
 	switch {
 	case isOutage(err):
 		return &exit{status: exitUnavailable, reason: err}
-	case errors.Is(err, baton.ErrLost):
+	case errors.Is(err, baton.ErrLost), errors.Is(err, baton.ErrNotHeld):
 		return &exit{status: exitLost, reason: err}
 	}
 	return &exit{status: exitUsage, reason: err}
@@ -75,15 +78,20 @@ func exitWith(err error) {
 	os.Exit(e.status)
 }
 
-// say writes text to standard error as one line with no control characters.
+// say writes text to standard error as one line.
 func say(text string) {
+	fmt.Fprintln(os.Stderr, "baton:", printable(strings.TrimPrefix(text, "baton: ")))
+}
+
+// printable escapes the control characters in text.
+func printable(text string) string {
 	var line strings.Builder
-	for _, r := range strings.TrimPrefix(text, "baton: ") {
+	for _, r := range text {
 		if strconv.IsGraphic(r) {
 			line.WriteRune(r)
 		} else {
 			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
 		}
 	}
-	fmt.Fprintln(os.Stderr, "baton:", line.String())
+	return line.String()
 }

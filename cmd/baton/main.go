@@ -4,8 +4,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -22,6 +25,8 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:                "baton",
 		Short:              "A distributed lock for shell scripts",
+		Example:            "  baton run --store local demo -- echo hello",
+		Version:            buildVersion(),
 		SilenceErrors:      true,
 		SilenceUsage:       true,
 		DisableSuggestions: true, // they take several lines
@@ -29,8 +34,32 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(flagError)
 	var store storeFlag
 	store.register(root.PersistentFlags())
-	root.AddCommand(newRunCommand(&store))
+	root.AddCommand(newRunCommand(&store), newAcquireCommand(&store), newExtendCommand(&store), newReleaseCommand(&store),
+		newStatusCommand(&store), newListCommand(&store), newDoctorCommand(&store))
+	for _, cmd := range root.Commands() {
+		cmd.DisableFlagsInUseLine, cmd.Flags().SortFlags = true, false
+	}
 	return root
+}
+
+// version is set by make dist.
+var version string
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+// wantArgs does not echo the arguments, since one may be a token.
+func wantArgs(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != len(names) {
+			return fmt.Errorf("%s wants %s, and got %d argument(s)", cmd.Name(), cmp.Or(strings.Join(names, " "), "no arguments"), len(args))
+		}
+		return nil
+	}
 }
 
 // flagError keeps pflag from echoing a mistyped -store=URL, password and all.

@@ -48,11 +48,9 @@ reached; 126 command cannot be run; 127 command not found.`,
 		Example: `  baton run --store local demo -- echo hello
   baton run --store redis://host:6379 -w 30s deploy -- ./deploy.sh
   baton run -n -E 0 --hold-at-least 50s nightly -c 'report | mail ops'`,
-		DisableFlagsInUseLine: true,
-		RunE:                  r.run,
+		RunE: r.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	r.register(flags)
 	flags.Var(&r.holdAtMost, "hold-at-most", "end the command after this long")
 	flags.Var(&r.lease, "lease", "how long the lock outlives a crash (default "+driver.DefaultLease.String()+")")
@@ -114,11 +112,12 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 		return &exit{status: exitOS, reason: err}
 	}
 	defer runner.Close()
-	locks, err := r.store.open(ctx)
+	opened, err := r.store.open(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = locks.Close() }()
+	locks := baton.New(opened)
+	defer locks.Close()
 	signals := make(chan os.Signal, 32)
 	job.Notify(signals)
 	hold, err := r.acquire(ctx, locks, name, append(options, timing...), signals)

@@ -132,3 +132,17 @@ func (u *URL) TakeTLS(enabled bool) (*tls.Config, error) {
 	}
 	return config, nil
 }
+
+// WithPassword puts a password into the URL of a store that has servers, unless
+// it has one already.
+func WithPassword(raw, password string) string {
+	u, err := Parse(raw)
+	if password == "" || err != nil || !u.HasHosts() && u.Scheme != "unix" || u.Scheme == "file" {
+		return raw
+	}
+	if _, has := u.User.Password(); has {
+		return raw
+	}
+	_, rest, _ := strings.Cut(raw, "://")
+	return u.Scheme + "://" + url.UserPassword(u.User.Username(), password).String() + "@" + rest[strings.LastIndexByte(rest, '@')+1:]
+}

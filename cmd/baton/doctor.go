@@ -1,0 +1,148 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/checkup"
+)
+
+const (
+	slowRoundTrip = 50 * time.Millisecond
+	// rehearsal bounds the waits of the trial lock, and the search for it.
+	rehearsal = 5 * time.Second
+)
+
+func newDoctorCommand(store *storeFlag) *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Check whether the store is fit for locks",
+		Long: `Check whether the store is fit for locks.
+
+It takes one lock with a random name, and changes no setting. The exit status is
+69 if locks would be refused, and 0 if there are only warnings.`,
+		Example: `  BATON_PASSWORD=secret baton doctor --store redis://host:6379`,
+		Args:    wantArgs(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			opened, err := store.open(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return report(examine(cmd.Context(), opened))
+		},
+	}
+}
+
+// A sessionKeeper lets the doctor see the session that its client opens.
+type sessionKeeper struct {
+	driver.Store
+	session driver.Session
+}
+
+func (k *sessionKeeper) Open(l driver.Listener) driver.Session {
+	k.session = k.Store.Open(l)
+	return k.session
+}
+
+func examine(ctx context.Context, store driver.Store) []checkup.Finding {
+	keeper := &sessionKeeper{Store: store}
+	client := baton.New(keeper)
+	defer client.Close()
+	name := "baton-doctor:" + rand.Text()
+
+	var trips []time.Duration
+	for range 5 {
+		start := time.Now()
+		if _, err := client.Inspect(ctx, name); err != nil {
+			return []checkup.Finding{refusal("reach", err, "check the store's address and password, and that it is up")}
+		}
+		trips = append(trips, time.Since(start))
+	}
+	slices.Sort(trips)
+	trip := checkup.Finding{Level: checkup.OK, Check: "round trip", Detail: trips[2].Round(10 * time.Microsecond).String()}
+	if trips[2] > slowRoundTrip {
+		trip.Level, trip.Remedy = checkup.Warn, "use a nearer store: a lock and its release take two of these"
+	}
+	findings := []checkup.Finding{{Level: checkup.OK, Check: "reach", Detail: "the store answers"}, trip, rehearse(ctx, client, name)}
+	if err := trySearch(ctx, client, name); err != nil {
+		findings = append(findings, checkup.Finding{Level: checkup.Warn, Check: "listing", Detail: err.Error(), Remedy: "to use baton ls on Redis, grant +scan"})
+	}
+	if examiner, ok := keeper.session.(checkup.Examiner); ok {
+		findings = append(findings, examiner.Examine(ctx)...)
+	}
+	return findings
+}
+
+// rehearse takes, extends, waits for and hands over a lock, which needs every
+// permission that locks need.
+func rehearse(ctx context.Context, client *baton.Client, name string) checkup.Finding {
+	hold, err := client.TryLock(ctx, name, baton.Label("baton doctor"))
+	if err == nil {
+		const waiters = 3
+		turns := make(chan error, waiters)
+		for range waiters {
+			go func() {
+				turns <- client.Do(ctx, name, func(context.Context, *baton.Hold) error { return nil }, baton.Wait(rehearsal))
+			}()
+			time.Sleep(30 * time.Millisecond) // lets it join the line
+		}
+		err = cmp.Or(hold.Extend(ctx, driver.DefaultLease), hold.Unlock(ctx))
+		for range waiters {
+			err = cmp.Or(err, <-turns)
+		}
+	}
+	if err != nil {
+		return refusal("permissions", err, "if the store is starting or failing over, try again in 15 s; else grant the permissions that baton's docs list for it")
+	}
+	return checkup.Finding{Level: checkup.OK, Check: "permissions", Detail: "a lock was taken, extended, handed over and released"}
+}
+
+// trySearch does not mind a store that is too large to search in time.
+func trySearch(ctx context.Context, client *baton.Client, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, rehearsal)
+	defer cancel()
+	for _, err := range client.List(ctx, name) {
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func refusal(check string, err error, remedy string) checkup.Finding {
+	if errors.Is(err, baton.ErrUnsafe) {
+		check, remedy = "safety", "" // the error ends with its remedy
+	}
+	// What comes before is the trial lock's name.
+	_, detail, _ := strings.Cut(err.Error(), `": `)
+	return checkup.Finding{Level: checkup.Fail, Check: check, Detail: cmp.Or(detail, err.Error()), Remedy: remedy}
+}
+
+func report(findings []checkup.Finding) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	var verdict error
+	for _, f := range findings {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", f.Level, f.Check, printable(f.Detail))
+		if f.Remedy != "" {
+			fmt.Fprintf(table, "\t\tremedy: %s\n", printable(f.Remedy))
+		}
+		if f.Level == checkup.Fail {
+			verdict = &exit{status: exitUnavailable, reason: errors.New("locks would be refused")}
+		}
+	}
+	return cmp.Or(outputExit(table.Flush()), verdict)
+}

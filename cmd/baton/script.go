@@ -1,0 +1,148 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/internal/job"
+)
+
+// freePoll is the pace at which release --force looks whether a holder has gone.
+const freePoll = 100 * time.Millisecond
+
+var errNoTTL = errors.New("--ttl is required: say how long the lock lasts, such as --ttl 60s")
+
+func newAcquireCommand(store *storeFlag) *cobra.Command {
+	var lock acquireFlags
+	var ttl duration
+	cmd := &cobra.Command{
+		Use:   "acquire --ttl DURATION [flags] NAME",
+		Short: "Take a lock for a fixed time, and print its token",
+		Long: `Take a lock for a fixed time, and print its token.
+
+Nothing renews the lock, and nothing stops your script when it expires. Prefer
+"baton run" where the work is one command.`,
+		Example: `  token=$(baton acquire --ttl 60s -w 10s deploy) || exit
+  trap 'baton release deploy "$token"' EXIT`,
+		Args: wantArgs("NAME"),
+		RunE: store.with(func(ctx context.Context, locks *baton.Client, args []string) error {
+			if !ttl.given {
+				return errNoTTL
+			}
+			options, err := lock.options()
+			if err != nil {
+				return err
+			}
+			signals := make(chan os.Signal, 1)
+			job.Notify(signals)
+			hold, err := lock.acquire(ctx, locks, args[0], append(options, baton.TTL(ttl.Duration)), signals)
+			if err != nil {
+				return err
+			}
+			signal.Ignore(syscall.SIGPIPE)
+			if _, err := fmt.Println(hold.Token()); err != nil {
+				return &exit{status: exitOS, reason: errors.Join(err, hold.Unlock(ctx))} // nobody else could release it
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().Var(&ttl, "ttl", "how long the lock lasts")
+	lock.register(cmd.Flags())
+	return cmd
+}
+
+func newExtendCommand(store *storeFlag) *cobra.Command {
+	var ttl duration
+	cmd := &cobra.Command{
+		Use:     "extend --ttl DURATION NAME TOKEN",
+		Short:   "Make a lock last at least this long from now",
+		Example: `  baton extend --ttl 60s deploy "$token" || exit`,
+		Args:    wantArgs("NAME", "TOKEN"),
+		RunE: store.with(func(ctx context.Context, locks *baton.Client, args []string) error {
+			if !ttl.given {
+				return errNoTTL
+			}
+			hold, err := locks.Resume(ctx, args[0], args[1])
+			if err == nil {
+				err = hold.Extend(ctx, ttl.Duration)
+			}
+			return storeExit(err)
+		}),
+	}
+	cmd.Flags().Var(&ttl, "ttl", "how long from now the lock lasts")
+	return cmd
+}
+
+func newReleaseCommand(store *storeFlag) *cobra.Command {
+	var force, now bool
+	var fence int64
+	cmd := &cobra.Command{
+		Use:   "release NAME TOKEN | --force [--fence N] [--now] NAME",
+		Short: "Release a lock by its token, or revoke its holders",
+		Long: `Release a lock by its token, or revoke its holders.
+
+--force tells the holders to stop, says who they are, and waits until they have
+let go or their leases have ended.`,
+		Example: `  baton release deploy "$token"
+  baton release --force --fence 1798770000123456 nightly`,
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&force, "force", false, "revoke the holders, without a token")
+	flags.Int64Var(&fence, "fence", 0, "revoke only the holder with fence `N`")
+	flags.BoolVar(&now, "now", false, "free the lock at once, though its holder may still be running")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case force:
+			return wantArgs("NAME")(cmd, args)
+		case now || flags.Changed("fence"):
+			return errors.New("--fence and --now need --force")
+		}
+		return wantArgs("NAME", "TOKEN")(cmd, args)
+	}
+	cmd.RunE = store.with(func(ctx context.Context, locks *baton.Client, args []string) error {
+		if !force {
+			return storeExit(locks.Unlock(ctx, args[0], args[1]))
+		}
+		var options []baton.ForceOption
+		if flags.Changed("fence") {
+			options = append(options, baton.IfFence(fence))
+		}
+		if now {
+			options = append(options, baton.Now())
+		}
+		return revoke(ctx, locks, args[0], options)
+	})
+	return cmd
+}
+
+func revoke(ctx context.Context, locks *baton.Client, name string, options []baton.ForceOption) error {
+	revoked, err := locks.ForceUnlock(ctx, name, options...)
+	for _, holder := range revoked {
+		fmt.Printf("revoked fence %d: %v\n", holder.Fence, holder)
+	}
+	if errors.Is(err, baton.ErrNotHeld) || errors.Is(err, baton.ErrBusy) {
+		return &exit{status: exitBusy, reason: err}
+	}
+	// The lock may pass straight on, so this waits for those holders alone.
+	wasRevoked := func(c baton.Claim) bool {
+		return slices.ContainsFunc(revoked, func(r baton.Claim) bool { return r.Fence == c.Fence })
+	}
+	for ; err == nil; time.Sleep(freePoll) {
+		var info baton.Info
+		if info, err = locks.Inspect(ctx, name); !slices.ContainsFunc(info.Holders, wasRevoked) {
+			break
+		}
+	}
+	return storeExit(err)
+}

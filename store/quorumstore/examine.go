@@ -1,0 +1,30 @@
+package quorumstore
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/batonlock/baton/internal/checkup"
+)
+
+var _ checkup.Examiner = (*session)(nil)
+
+func (s *session) Examine(ctx context.Context) []checkup.Finding {
+	findings := make([][]checkup.Finding, len(s.members))
+	var examining sync.WaitGroup
+	for i, m := range s.members {
+		examining.Go(func() {
+			if _, err := m.Inspect(ctx, "baton"); err != nil {
+				findings[i] = []checkup.Finding{{Level: checkup.Warn, Check: "reach", Detail: err.Error(), Remedy: "bring this server back before another fails"}}
+			} else {
+				findings[i] = m.Voter.(checkup.Examiner).Examine(ctx)
+			}
+			for j := range findings[i] {
+				findings[i][j].Detail = m.addr + ": " + findings[i][j].Detail
+			}
+		})
+	}
+	examining.Wait()
+	return slices.Concat(findings...)
+}

@@ -1,0 +1,128 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/batonlock/baton/internal/checkup"
+)
+
+const (
+	examineWait = 2 * time.Second
+	clockSlack  = time.Second
+)
+
+var _ checkup.Examiner = (*session)(nil)
+
+func (s *session) Examine(ctx context.Context) []checkup.Finding {
+	primaries, err := bounded(ctx, func() ([]*redis.Client, error) { return s.primaries(ctx) })
+	if err != nil {
+		return []checkup.Finding{warning("servers", err.Error(), "check that every primary is up")}
+	}
+	findings := []checkup.Finding{s.examinePubSub(ctx)}
+	for _, rdb := range primaries {
+		found, err := bounded(ctx, func() ([]checkup.Finding, error) { return s.examineServer(ctx, rdb) })
+		if err != nil {
+			found = []checkup.Finding{warning("settings", "cannot be read: "+err.Error(), "grant +info and +time")}
+		}
+		for _, f := range found {
+			if s.keys.cluster {
+				f.Detail = rdb.Options().Addr + ": " + f.Detail
+			}
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+func fine(check, detail string) checkup.Finding {
+	return checkup.Finding{Level: checkup.OK, Check: check, Detail: detail}
+}
+
+func warning(check, detail, remedy string) checkup.Finding {
+	return checkup.Finding{Level: checkup.Warn, Check: check, Detail: detail, Remedy: remedy}
+}
+
+func (s *session) examinePubSub(ctx context.Context) checkup.Finding {
+	ctx, cancel := context.WithTimeout(ctx, examineWait)
+	defer cancel()
+	_, err := interruptible(ctx, func() (*redis.Message, error) {
+		sub := s.rdb.Subscribe(ctx, s.channel)
+		defer sub.Close()
+		if _, err := sub.ReceiveTimeout(ctx, examineWait); err != nil {
+			return nil, err
+		}
+		if err := s.rdb.Publish(ctx, s.channel, "").Err(); err != nil {
+			return nil, err
+		}
+		return sub.ReceiveMessage(ctx)
+	})
+	if err != nil {
+		return warning("pub/sub", "no message came through, so waiters poll: "+err.Error(),
+			fmt.Sprintf("grant +subscribe +publish &%s*, and use no proxy that lacks pub/sub", s.keys.prefix))
+	}
+	return fine("pub/sub", "messages arrive")
+}
+
+func (s *session) examineServer(ctx context.Context, rdb *redis.Client) ([]checkup.Finding, error) {
+	info := rdb.InfoMap(ctx)
+	if err := info.Err(); err != nil {
+		return nil, err
+	}
+	sent := time.Now()
+	clock, err := rdb.Time(ctx).Result()
+	if err != nil {
+		return nil, err
+	}
+	offset := clock.Sub(sent.Add(time.Since(sent) / 2)).Round(time.Millisecond)
+	return []checkup.Finding{s.examineReplicas(info), examinePersistence(info), examineEviction(info), examineClock(offset)}, nil
+}
+
+func (s *session) examineReplicas(info *redis.InfoCmd) checkup.Finding {
+	online := 0
+	for _, value := range info.Val()["Replication"] {
+		if strings.Contains(value, "state=online") {
+			online++
+		}
+	}
+	switch {
+	case online < s.replicas:
+		return warning("replicas", fmt.Sprintf("%d online, and %d are demanded", online, s.replicas), "bring the others back, or lower replicas=")
+	case online == 0:
+		return fine("replicas", "none, so there is no failover")
+	case s.replicas == 0:
+		return warning("replicas", fmt.Sprintf("%d online but not waited for, so a failover can let two holders in", online), "remove replicas=0")
+	case s.replicas == anyReplica && s.skipChecks:
+		return warning("replicas", fmt.Sprintf("%d online but not seen, so a failover can let two holders in", online), "add replicas=1")
+	}
+	return fine("replicas", fmt.Sprintf("%d online, and grants wait for %d", online, max(s.replicas, 1)))
+}
+
+func examinePersistence(info *redis.InfoCmd) checkup.Finding {
+	if info.Item("Persistence", "aof_enabled") == "1" {
+		return fine("persistence", "append-only file")
+	}
+	return warning("persistence", "no append-only file, so a restart forgets holds whose process has ended", "set appendonly yes")
+}
+
+func examineEviction(info *redis.InfoCmd) checkup.Finding {
+	policy := info.Item("Memory", "maxmemory_policy")
+	if limit, _ := strconv.ParseInt(info.Item("Memory", "maxmemory"), 10, 64); limit == 0 || policy == "noeviction" {
+		return fine("eviction", "keys are never evicted")
+	}
+	return warning("eviction", fmt.Sprintf("%s can evict a held lock, and has evicted %s keys", policy, info.Item("Stats", "evicted_keys")),
+		"set maxmemory-policy noeviction")
+}
+
+func examineClock(offset time.Duration) checkup.Finding {
+	detail := fmt.Sprintf("%v from this host's", offset.Abs())
+	if offset.Abs() > clockSlack {
+		return warning("clock", detail+", and a step to correct it would end leases early", "keep both in time with NTP, by slewing")
+	}
+	return fine("clock", detail)
+}
