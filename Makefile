@@ -6,8 +6,10 @@ MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path './.*'))
 in_modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
 
 FUZZTIME := 10s
+VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: test lint fuzz torture bench servers java
+.PHONY: test lint fuzz torture bench dist servers java
 
 # The tests mostly sleep, so more of them run at once than there are cores.
 test: servers java lint
@@ -17,6 +19,7 @@ test: servers java lint
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	$(call in_modules,go vet ./...)
+	GOOS=windows go build ./...
 	$(call in_modules,"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...)
 
 # Go fuzzes one target at a time. For example: make fuzz FUZZTIME=1m
@@ -33,6 +36,9 @@ torture: servers
 # For example: make bench BENCHFLAGS='-rows contended -rounds 3'
 bench: servers java
 	cd bench && go run . $(BENCHFLAGS)
+
+dist:
+	scripts/dist.sh dist "$(VERSION)" $(PLATFORMS)
 
 # Debian's zookeeper starts no service: that is zookeeperd.
 servers:

@@ -53,9 +53,18 @@ func storeExit(err error) error {
 		return &exit{status: exitUnavailable, reason: err}
 	case errors.Is(err, baton.ErrLost), errors.Is(err, baton.ErrNotHeld):
 		return &exit{status: exitLost, reason: err}
+	case errors.Is(err, baton.ErrInvalid):
+		text := err.Error()
+		cause := strings.LastIndex(text, baton.ErrInvalid.Error())
+		err = errors.New(text[:cause] + flagNames.Replace(text[cause:]))
 	}
 	return &exit{status: exitUsage, reason: err}
 }
+
+// flagNames turns the options that the library's errors name into flags.
+var flagNames = strings.NewReplacer("TTL(", "--ttl ", "Extend(", "--ttl ", "Lease(", "--lease ", "Grace(", "--grace ",
+	"Wait(", "--wait ", "HoldAtLeast(", "--hold-at-least ", "HoldAtMost(", "--hold-at-most ", "Permits(1, ", "--limit ",
+	"IfFence(", "--fence ", "Label:", "--label:", ")", "")
 
 func isOutage(err error) bool {
 	return errors.Is(err, baton.ErrUnavailable) || errors.Is(err, baton.ErrUnsafe)

@@ -1,0 +1,72 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/batonlock/baton/internal/testenv"
+)
+
+// outside runs a script in a directory outside the checkout, beside a clone of it
+// named baton. A build with a cold cache takes longer than patience.
+func outside(t *testing.T, script string) string {
+	t.Helper()
+	s := newSite(t)
+	testenv.Require(t, "git")
+	checkout, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.command("git", "-C", checkout, "cat-file", "-e", "HEAD:./cmd/baton").Run() != nil {
+		t.Skip("the source is not a git checkout")
+	}
+	p := s.command("sh", "-ec", `git clone -q "file://$0" baton`+"\n"+script, checkout)
+	p.Env = append(p.Env, "GOBIN="+filepath.Join(s.dir, "bin"))
+	if err := p.Run(); err != nil {
+		t.Fatalf("%v\n%s%s", err, &p.stdout, &p.stderr)
+	}
+	return p.stdout.String()
+}
+
+func TestInstallFromAClone(t *testing.T) {
+	install := shellBlocks(t, "docs/install.md", "The command")[0]
+	out := outside(t, "(cd baton\n"+install+")\nrm -rf baton\nbin/baton --version\nbin/baton run demo -- echo hello")
+	if !strings.HasPrefix(out, "baton version ") || !strings.HasSuffix(out, "\nhello\n") {
+		t.Errorf("got %q", out)
+	}
+}
+
+func TestInstallFromTheArchive(t *testing.T) {
+	testenv.Require(t, "make")
+	out := outside(t, fmt.Sprintf(`make -s -C baton dist VERSION=v1.2.3 PLATFORMS=%s/%s >/dev/null
+		cp baton/dist/* .
+		rm -rf baton
+		shasum -a 256 -c SHA256SUMS >/dev/null
+		tar -xzf baton_v1.2.3_*.tar.gz
+		cd baton_v1.2.3_*/
+		grep -q hold-at-least man/baton-run.1
+		test -s man/baton.1 -a -s completions/baton.bash -a -s completions/_baton -a -s completions/baton.fish -a -s LICENSE
+		./baton --version
+		./baton run demo -- echo hello`, runtime.GOOS, runtime.GOARCH))
+	if want := "baton version v1.2.3\nhello\n"; out != want {
+		t.Errorf("got %q, want %q", out, want)
+	}
+}
+
+func TestLibraryBuildsInAnotherModule(t *testing.T) {
+	require := shellBlocks(t, "README.md", "In Go")[0]
+	out := outside(t, `mkdir app
+		cd app
+		go mod init example.com/app
+		sed -n '/^package main/,/^}/p' ../baton/README.md >main.go
+		`+require+`
+		go run . "$BATON_STORE"`)
+	if !strings.HasPrefix(out, "holding stock:42") {
+		t.Errorf("got %q", out)
+	}
+}
