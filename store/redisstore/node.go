@@ -1,11 +1,8 @@
 package redisstore
 
 import (
-	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -28,47 +25,13 @@ type node struct {
 	lastTag atomic.Pointer[string]
 }
 
-// A view is what the node last said of itself.
-type view struct {
-	run        string // the start of its run id
-	reborn     bool   // it has had another
-	replicated bool
-	settings   string // the script's third argument
-}
-
 func newNode(s *session, rdb *redis.Client) *node {
 	n := &node{session: s, sharded: newSubscriber(s.open, rdb, true)}
 	n.patient.init(s.open, rdb, callTimeout)
 	n.hasty.init(s.open, rdb, hotTimeout)
 	n.batcher = batcher{send: n.send, open: s.open, idle: make(chan *batch)}
-	n.view.Store(n.newView(noRun, false, false))
+	n.view.Store(n.newView(view{run: noRun, voucher: noVoucher}))
 	return n
-}
-
-const noRun = "\x00\x00\x00\x00\x00\x00\x00\x00"
-
-// newView packs the settings as guard.lua reads them.
-func (n *node) newView(run string, reborn, replicated bool) *view {
-	s := n.session
-	flag := func(on bool) byte { return byte(pick(on, 1, 0)) }
-	b := append([]byte(run), flag(reborn))
-	b = binary.BigEndian.AppendUint64(b, math.Float64bits(float64(millis(s.restartGrace))))
-	b = append(b, flag(!s.skipChecks), flag(s.replicas == anyReplica), flag(s.keys.cluster))
-	return &view{run, reborn, replicated, string(b) + s.id + s.keys.channels()}
-}
-
-// learn updates the view. A new run id means a restart or a failover, after
-// which every claim wants checking.
-func (n *node) learn(a *answer) {
-	old := n.view.Load()
-	run := cmp.Or(a.run, old.run) // a bare fence comes from the same server, with no replicas
-	if len(run) != len(noRun) || a.fence == 0 || run == old.run && old.replicated == (a.replicas > 0) {
-		return
-	}
-	changed := old.run != noRun && run != old.run
-	if n.view.CompareAndSwap(old, n.newView(run, old.reborn || changed, a.replicas > 0)) && changed {
-		n.session.listener.CheckAll()
-	}
 }
 
 // once is a command that go-redis must not resend. Only the baton client does
@@ -158,7 +121,7 @@ func (n *node) exchange(calls []call, load, hasty bool) {
 func (n *node) acksFor(calls []call, v *view) int {
 	acks := n.session.replicas
 	if acks == anyReplica {
-		acks = int(pick(v.replicated, 1, 0))
+		acks = int(flag(v.replicated))
 	}
 	relied := func(o *op) bool { return o.kind.acquires() || o.kind == renew }
 	if acks == 0 || !slices.ContainsFunc(calls, func(c call) bool { return slices.ContainsFunc(c.ops, relied) }) {

@@ -61,6 +61,7 @@ type result struct {
 type answer struct {
 	fence    int64
 	run      string
+	voucher  string
 	replicas int64
 	gate     string // why nothing is granted
 	pause    time.Duration
@@ -99,8 +100,10 @@ func decode(reply any, ops []*op) (*answer, error) {
 		}
 		ops[index].code, ops[index].rest = outcome.text(1), outcome[2:]
 	}
+	run := f.text(1)
+	cut := min(len(run), len(noRun))
 	return &answer{
-		fence: f.int(0), run: f.text(1), replicas: f.int(2),
+		fence: f.int(0), run: run[:cut], voucher: run[cut:], replicas: f.int(2),
 		gate: f.text(3), pause: duration(f.int(4)), policy: f.text(4), word: f.text(5),
 	}, nil
 }

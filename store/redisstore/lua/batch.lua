@@ -63,7 +63,7 @@ if n == 1 and not (gate or renewing) then
       if session == sub(ARGV[3], 21, 30) then
         return {fence, run, replicas, '', 0, word}
       end
-      redis.pcall('PUBLISH', sub(ARGV[3], 31) .. session, word)
+      redis.pcall('PUBLISH', sub(ARGV[3], 31, -16) .. session, word)
       return news and {fence, run, replicas, '', 0, ''} or fence
     end
   elseif kinds == 'w' and queued then

@@ -3,14 +3,16 @@
 --
 -- KEYS[1] is the state key: the last fence, then what has been seen of the
 -- server. It keeps facts, not decisions, since clients differ in their settings.
--- ARGV[3] starts with the caller's settings.
+-- ARGV[3] has 20 bytes of the caller's settings, its session, the start of the
+-- channels, and 15 bytes of voucher.
 --
 -- It returns the time in ms; the fence; the rest of the state, for a caller that
--- draws more fences; the server's run id; its number of replicas; whether that
+-- draws more fences; the server's run id, and any new voucher; its number of replicas; whether that
 -- is news to the caller; why nothing may be granted, if so; a detail of that;
 -- and whether holders may put their claims back.
 local function guard(granting)
   local FACTS = '>I6c8I6BBBBBI6dI6c8B'
+  local VOUCHER = '>I6Bd'
   local LEASE, BRIEF, RECENT = 15000, 3000, 60000
   local NO_RUN = '\0\0\0\0\0\0\0\0'
   local ORPHANED, PROMOTED, DEPOSED = 1, 2, 3
@@ -36,7 +38,16 @@ local function guard(granting)
   -- No server restarts within 5 ms, so what INFO said stands for that long. But
   -- one that can evict does so at any time.
   local stale = now - checked >= 5 or now < checked
-  local gate, detail
+  local gate, detail, voucher
+  if stale and cluster == 1 and evicts == 0 and known == run then
+    -- Each slot has its own state, and would ask INFO on nearly every call. So the
+    -- caller passes on what another slot has just seen of this node. That stands
+    -- for longer, since a restarted Cluster node serves nothing for 2 s.
+    local seen, online, evictions = struct.unpack(VOUCHER, ARGV[3], #ARGV[3] - 14)
+    if now >= seen and now - seen < 100 and online == replicas and evictions == evicted then
+      stale, checked = false, math.max(checked, seen)
+    end
+  end
   if checks == 1 and (stale or evicts == 1 and granting) then
     local function info(section)
       local text = redis.pcall('INFO', section)
@@ -103,6 +114,7 @@ local function guard(granting)
         end
       end
       run, replicas, checked = id, math.min(online, 255), now
+      voucher = cluster == 1 and evicts == 0 and struct.pack(VOUCHER, now, replicas, evictions)
       stream = field(replication, '\nmaster_replid:') or NO_RUN
     elseif not evictions then
       return now, 0, '', run, 0, true, 'info'
@@ -149,5 +161,5 @@ local function guard(granting)
   if failover == DEPOSED and watchReplicas == 1 and checks == 1 then
     gate, detail = 'deposed', LEASE
   end
-  return now, fence, facts, run, replicas, gate or replicas > 0 or run ~= known, gate, detail, restoring
+  return now, fence, facts, voucher and run .. voucher or run, replicas, gate or voucher or replicas > 0 or run ~= known, gate, detail, restoring
 end

@@ -4,7 +4,7 @@
 -- record has its ticket as score; a session that waits, and an id that is
 -- barred, have their deadline, negated.
 local BARRED_LIFE = 15000
-local caller, channel = ARGV[3]:sub(21, 30), ARGV[3]:sub(31)
+local caller, channel = ARGV[3]:sub(21, 30), ARGV[3]:sub(31, -16)
 local locks, words = {}, {}
 
 local drawn = 0
