@@ -8,8 +8,9 @@ import (
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/store/quorumstore"
 	"github.com/batonlock/baton/store/redisstore"
-	"github.com/redis/go-redis/v9"
 )
+
+var batonModes = map[mode][]baton.Option{reading: {baton.Shared()}, onePermit: {baton.Permits(1, permitLimit)}}
 
 func batonWith(options ...redisstore.Option) func(*endpoint) (client, error) {
 	return func(e *endpoint) (client, error) { return connectBaton(e, options...) }
@@ -21,7 +22,7 @@ func connectBaton(e *endpoint, options ...redisstore.Option) (client, error) {
 	if err != nil {
 		return client{}, errors.Join(err, rdb.Close())
 	}
-	return batonClient(store, rdb), nil
+	return batonClient(store, rdb.Close), nil
 }
 
 func connectBatonToQuorum(e *endpoint) (client, error) {
@@ -30,18 +31,20 @@ func connectBatonToQuorum(e *endpoint) (client, error) {
 	if err != nil {
 		return client{}, errors.Join(err, closeAll(pools))
 	}
-	return batonClient(store, pools...), nil
+	return batonClient(store, func() error { return closeAll(pools) }), nil
 }
 
-// batonClient closes pools with the client.
-func batonClient(store driver.Store, pools ...*redis.Client) client {
+func closeNothing() error { return nil }
+
+func batonClient(store driver.Store, closePools func() error) client {
 	locks := baton.New(store)
 	lock := func(ctx context.Context, name string) (unlockFunc, error) {
-		hold, err := locks.Lock(ctx, name)
+		name, mode := splitTurn(name)
+		hold, err := locks.Lock(ctx, name, batonModes[mode]...)
 		if err != nil {
 			return nil, err
 		}
 		return hold.Unlock, nil
 	}
-	return client{lock, func() error { return errors.Join(locks.Close(), closeAll(pools)) }}
+	return client{lock, func() error { return errors.Join(locks.Close(), closePools()) }}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -8,6 +9,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/batonlock/baton/store/redisstore"
@@ -30,9 +32,10 @@ const (
 type role int
 
 const (
-	peer    role = iota // the subject is compared with the best of these
-	subject             // baton on default settings
-	variant             // baton on other settings: shown, and compared with nobody
+	peer     role = iota // the subject is compared with the best of these
+	subject              // baton on default settings
+	variant              // baton on other settings: shown, and compared with nobody
+	reckless             // a peer that waits for no replica: it counts only as the fastest of all
 )
 
 // contender is a lock library with its settings.
@@ -56,6 +59,23 @@ var redisMutexes = []contender{
 	{"rfairlock", "Redisson RFairLock, fixed lease", peer, inJava("RFairLock")},
 }
 
+// only returns the named contenders.
+func only(all []contender, names ...string) []contender {
+	return slices.DeleteFunc(slices.Clone(all), func(c contender) bool { return !slices.Contains(names, c.name) })
+}
+
+// goMutexes leaves out the peers that are never ahead in the first three rows.
+var goMutexes = only(redisMutexes, "baton", "setnx", "redislock", "redislock-pipelined", "rueidislock")
+
+// replicatedMutexes are the exclusive locks on a primary with a replica.
+var replicatedMutexes = []contender{
+	redisMutexes[0],
+	{"setnx-wait", "SET NX and WAIT, 2 ms retry", peer, inGo(connectSetNXWait)},
+	{"setnx", "SET NX loop, 100 ms sleep", reckless, inGo(connectSetNX)},
+	{"redislock-pipelined", "bsm/redislock, 2 ms retry, auto-pipelining", reckless, inGo(connectRedislockPipelined)},
+	{"rueidislock", "rueidislock, one key, NoLoopTracking", reckless, inGo(connectRueidislock)},
+}
+
 // quorumMutexes are the exclusive locks on a majority of independent Redis servers.
 var quorumMutexes = []contender{
 	{"baton", "baton, default settings", subject, inGo(connectBatonToQuorum)},
@@ -69,10 +89,28 @@ var releaseScript = redis.NewScript(releaseSource)
 
 func connectSetNX(e *endpoint) (client, error) {
 	rdb := e.goRedis()
+	return setNXLoop(rdb, setNXRetry, func(ctx context.Context, name, token string) (bool, error) {
+		return rdb.SetNX(ctx, name, token, peerTTL).Result()
+	}), nil
+}
+
+func connectSetNXWait(e *endpoint) (client, error) {
+	rdb := e.goRedis()
+	return setNXLoop(rdb, peerRetry, func(ctx context.Context, name, token string) (bool, error) {
+		pipe := rdb.Pipeline()
+		taken, acks := pipe.SetNX(ctx, name, token, peerTTL), pipe.Do(ctx, "wait", 1, 1000)
+		if _, err := pipe.Exec(ctx); err != nil || acks.Val() == int64(0) {
+			return false, cmp.Or(err, errors.New("the replica did not acknowledge"))
+		}
+		return taken.Val(), nil
+	}), nil
+}
+
+func setNXLoop(rdb redis.UniversalClient, retry time.Duration, try func(ctx context.Context, name, token string) (bool, error)) client {
 	lock := func(ctx context.Context, name string) (unlockFunc, error) {
 		token := rand.Text()
 		for {
-			taken, err := rdb.SetNX(ctx, name, token, peerTTL).Result()
+			taken, err := try(ctx, name, token)
 			if err != nil {
 				return nil, err
 			}
@@ -82,11 +120,11 @@ func connectSetNX(e *endpoint) (client, error) {
 			select {
 			case <-ctx.Done():
 				return nil, ctx.Err()
-			case <-time.After(setNXRetry):
+			case <-time.After(retry):
 			}
 		}
 	}
-	return client{lock, rdb.Close}, nil
+	return client{lock, rdb.Close}
 }
 
 func connectRedsync(e *endpoint) (client, error) {
@@ -120,11 +158,17 @@ func connectRedislock(e *endpoint) (client, error) {
 
 func connectRedislockPipelined(e *endpoint) (client, error) {
 	rdb := e.goRedis()
-	pipelined, err := rdb.AutoPipeline()
+	pipelined, err := autoPipeline(rdb)
 	if err != nil {
 		return client{}, errors.Join(err, rdb.Close())
 	}
 	return redislockClient(pipelined, rdb.Close), nil
+}
+
+func autoPipeline(rdb redis.UniversalClient) (*redis.AutoPipeliner, error) {
+	return rdb.(interface {
+		AutoPipeline() (*redis.AutoPipeliner, error)
+	}).AutoPipeline()
 }
 
 func redislockClient(rdb redislock.RedisClient, closePool func() error) client {

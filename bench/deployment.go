@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/batonlock/baton/internal/testenv"
@@ -12,23 +13,15 @@ type deployment struct {
 	title   string
 	addrs   []string                      // where clients connect
 	usedCPU func() (time.Duration, error) // by all the servers, since they started
+	direct  map[string]string             // of a Cluster: the way round the proxy that each node announces
 	inJava  bool                          // the servers are slow until their code is compiled
 }
 
-func oneRedis(env testenv.T) deployment {
-	server := testenv.StartRedis(env)
+// redisDeployment is servers that clients reach at addrs.
+func redisDeployment(title string, addrs []string, servers ...*testenv.Redis) deployment {
 	return deployment{
-		title:   "One Redis " + server.Info("redis_version") + ", on loopback",
-		addrs:   []string{server.Addr},
-		usedCPU: func() (time.Duration, error) { return redisCPU(server) },
-	}
-}
-
-func threeRedises(env testenv.T) deployment {
-	servers := []*testenv.Redis{testenv.StartRedis(env), testenv.StartRedis(env), testenv.StartRedis(env)}
-	return deployment{
-		title: "Three independent servers of Redis " + servers[0].Info("redis_version") + ", on loopback",
-		addrs: []string{servers[0].Addr, servers[1].Addr, servers[2].Addr},
+		title: fmt.Sprintf(title, servers[0].Info("redis_version")),
+		addrs: addrs,
 		usedCPU: func() (total time.Duration, err error) {
 			for _, server := range servers {
 				used, err := redisCPU(server)
@@ -40,6 +33,44 @@ func threeRedises(env testenv.T) deployment {
 			return total, nil
 		},
 	}
+}
+
+func oneRedis(env testenv.T) deployment {
+	server := testenv.StartRedis(env)
+	return redisDeployment("One Redis %s, on loopback", []string{server.Addr}, server)
+}
+
+func distantRedis(env testenv.T) deployment {
+	server := testenv.StartRedis(env)
+	link := testenv.StartProxy(env, server.Addr)
+	link.SetLatency(time.Millisecond)
+	return redisDeployment("One Redis %s, behind a proxy in the clients' process that adds 2 ms to a round trip", []string{link.Addr}, server)
+}
+
+func replicatedRedis(env testenv.T) deployment {
+	server := testenv.StartRedis(env)
+	return redisDeployment("Redis %s with one replica, on loopback", []string{server.Addr}, server, testenv.StartReplica(env, server.Addr))
+}
+
+func redisCluster(env testenv.T) deployment {
+	cluster := testenv.StartCluster(env, 3, 0, "--cluster-node-timeout", "15000")
+	d := redisDeployment("A Cluster of three primaries of Redis %s, on loopback", cluster.Addrs(),
+		cluster.Nodes[0].Redis, cluster.Nodes[1].Redis, cluster.Nodes[2].Redis)
+	d.direct = map[string]string{}
+	for _, node := range cluster.Nodes {
+		d.direct[node.Proxy.Addr] = node.Addr
+	}
+	return d
+}
+
+func threeRedises(env testenv.T) deployment {
+	a, b, c := testenv.StartRedis(env), testenv.StartRedis(env), testenv.StartRedis(env)
+	return redisDeployment("Three independent servers of Redis %s, on loopback", []string{a.Addr, b.Addr, c.Addr}, a, b, c)
+}
+
+// directory has a directory as its address.
+func directory(env testenv.T) deployment {
+	return deployment{title: "A directory on the local disk", addrs: []string{env.TempDir()}, usedCPU: func() (time.Duration, error) { return 0, nil }}
 }
 
 func redisCPU(server *testenv.Redis) (time.Duration, error) {

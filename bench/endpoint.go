@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"sync/atomic"
 
@@ -12,11 +14,17 @@ import (
 // endpoint is a deployment's addresses, and a count of the round trips that its clients make.
 type endpoint struct {
 	addrs      []string
+	direct     map[string]string // see deployment
 	roundTrips atomic.Int64
 }
 
-// goRedis returns a client for a deployment of one server.
-func (e *endpoint) goRedis() *redis.Client { return e.goRedisEach()[0] }
+// goRedis returns a client for one primary or a Cluster.
+func (e *endpoint) goRedis() redis.UniversalClient {
+	if e.direct != nil {
+		return redis.NewClusterClient(&redis.ClusterOptions{Addrs: e.addrs, Dialer: e.dial})
+	}
+	return e.goRedisEach()[0]
+}
 
 // goRedisEach returns a client for each server, on go-redis's default settings.
 func (e *endpoint) goRedisEach() []*redis.Client {
@@ -27,7 +35,7 @@ func (e *endpoint) goRedisEach() []*redis.Client {
 	return pools
 }
 
-func closeAll(pools []*redis.Client) error {
+func closeAll[Pool io.Closer](pools []Pool) error {
 	var errs []error
 	for _, rdb := range pools {
 		errs = append(errs, rdb.Close())
@@ -36,7 +44,7 @@ func closeAll(pools []*redis.Client) error {
 }
 
 func (e *endpoint) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(e.direct[addr], addr))
 	if err != nil {
 		return nil, err
 	}

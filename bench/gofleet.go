@@ -30,7 +30,7 @@ type goFleet struct {
 // inGo makes a fleet of the clients that connect returns.
 func inGo(connect func(*endpoint) (client, error)) launcher {
 	return func(_ *jvm, d deployment, w workload) (fleet, error) {
-		f := &goFleet{endpoint: &endpoint{addrs: d.addrs}}
+		f := &goFleet{endpoint: &endpoint{addrs: d.addrs, direct: d.direct}}
 		for range w.clients {
 			c, err := connect(f.endpoint)
 			if err != nil {
@@ -77,16 +77,19 @@ func (f *goFleet) close() error {
 }
 
 // resource is what a lock protects.
-type resource struct {
-	name    string
-	holders atomic.Int32
+type resource struct{ used atomic.Int64 }
+
+type turn struct {
+	*resource
+	text   string // the name and the mode
+	weight int64
 }
 
 // caller is one goroutine that cycles.
 type caller struct {
 	tally
 	client client
-	turns  []*resource
+	turns  []turn
 	err    error
 }
 
@@ -95,11 +98,12 @@ func drive(clients []client, p plan) (sample, error) {
 	var callers []*caller
 	for i, names := range p.turns {
 		c := &caller{client: clients[i%len(clients)]}
-		for _, name := range names {
+		for _, text := range names {
+			name, mode := splitTurn(text)
 			if resources[name] == nil {
-				resources[name] = &resource{name: name}
+				resources[name] = &resource{}
 			}
-			c.turns = append(c.turns, resources[name])
+			c.turns = append(c.turns, turn{resources[name], text, mode.weight()})
 		}
 		callers = append(callers, c)
 	}
@@ -128,7 +132,7 @@ func (c *caller) cycleUntil(end time.Time, p plan) error {
 	defer cancel()
 	for asked := time.Now(); asked.Before(end); asked = time.Now() {
 		r := c.turns[c.Cycles%len(c.turns)]
-		unlock, err := c.client.lock(ctx, r.name)
+		unlock, err := c.client.lock(ctx, r.text)
 		answered := time.Now()
 		if !answered.Before(end) {
 			// A late grant goes unused: some peers give a lock up when ctx ends, so it could overlap the last hold.
@@ -141,11 +145,11 @@ func (c *caller) cycleUntil(end time.Time, p plan) error {
 		if err != nil {
 			return fmt.Errorf("lock: %w", err)
 		}
-		if r.holders.Add(1) > 1 {
+		if r.used.Add(r.weight) > capacity {
 			c.Overlaps++
 		}
 		spin(answered, p.hold)
-		r.holders.Add(-1)
+		r.used.Add(-r.weight)
 		if err := unlock(context.Background()); err != nil {
 			return fmt.Errorf("unlock: %w", err)
 		}

@@ -20,7 +20,8 @@ type config struct {
 	rows, contenders   regexp.Regexp
 	rounds             int
 	duration, jitLimit time.Duration
-	cpuProfile         string
+	cpuProfile, chart  string
+	scale              bool
 }
 
 func main() {
@@ -32,6 +33,8 @@ func main() {
 	flag.DurationVar(&c.duration, "duration", time.Second, "length of a sample")
 	flag.DurationVar(&c.jitLimit, "jitlimit", 10*time.Second, "longest warm-up of Java clients and servers, once for each row and contender")
 	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
+	flag.StringVar(&c.chart, "chart", "", "draw the summary into this SVG `file`")
+	flag.BoolVar(&c.scale, "scale", false, "measure the cost of many waiters, holds and names, in place of the rows")
 	flag.Parse()
 
 	var env testenv.Program
@@ -44,6 +47,9 @@ func main() {
 func run(env testenv.T, c *config) error {
 	if c.rounds < 1 || c.duration <= 0 {
 		return errors.New("-rounds and -duration must be positive")
+	}
+	if c.scale {
+		return runScale(env, c)
 	}
 	chosen, err := c.choose(rows)
 	if err != nil {
@@ -64,12 +70,19 @@ func run(env testenv.T, c *config) error {
 	fmt.Printf("Medians of %d interleaved rounds of %v. %s %s/%s, %d cores.\n", c.rounds, c.duration,
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	java := &jvm{env: env}
+	var lines []summary
 	for _, r := range chosen {
-		if err := runRow(env, c, java, r); err != nil {
+		results, err := runRow(env, c, java, r)
+		if err != nil {
 			return err
 		}
+		lines = append(lines, summarise(r, results)...)
 	}
-	return nil
+	writeSummary(os.Stdout, lines)
+	if c.chart == "" {
+		return nil
+	}
+	return os.WriteFile(c.chart, chart(lines), 0o644)
 }
 
 // rowEnv lets a row stop its servers before the next row starts.
@@ -80,7 +93,7 @@ type rowEnv struct {
 
 func (e *rowEnv) Cleanup(f func()) { e.cleanups.Cleanup(f) }
 
-func runRow(env testenv.T, c *config, java *jvm, r row) error {
+func runRow(env testenv.T, c *config, java *jvm, r row) ([]result, error) {
 	servers := &rowEnv{T: env}
 	env.Cleanup(servers.cleanups.Close)
 	defer servers.cleanups.Close()
@@ -95,7 +108,7 @@ func runRow(env testenv.T, c *config, java *jvm, r row) error {
 	env.Logf("%s: warm-up", r.name)
 	for i, entrant := range r.contenders {
 		if err := warmUp(entrant, java, deployments[i], r.work, c.jitLimit); err != nil {
-			return fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
+			return nil, fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
 		}
 	}
 	for round := range c.rounds {
@@ -104,14 +117,14 @@ func runRow(env testenv.T, c *config, java *jvm, r row) error {
 			i := (turn + round) % len(results)
 			s, err := measure(r.contenders[i], java, deployments[i], r.work, c.duration)
 			if err != nil {
-				return fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
+				return nil, fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
 			}
 			results[i].samples = append(results[i].samples, s)
 		}
 	}
 	fmt.Printf("\n### %s\n\n%s.\n", r.title, deployments[0].title)
 	report(os.Stdout, r.targets, results)
-	return nil
+	return results, nil
 }
 
 // choose returns the rows and contenders that the flags select. A row that is left with no contender is dropped.

@@ -56,7 +56,7 @@ func measure(c contender, java *jvm, d deployment, w workload, duration time.Dur
 	s, err := f.drive(p)
 	cpuAfter, errAfter := d.usedCPU()
 	s.serverCPU = cpuAfter - cpuBefore
-	if c.role != peer && s.overlaps > 0 {
+	if (c.role == subject || c.role == variant) && s.overlaps > 0 {
 		err = fmt.Errorf("%d holds overlapped", s.overlaps)
 	}
 	return s, errors.Join(err, errBefore, errAfter)

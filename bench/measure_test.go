@@ -11,8 +11,6 @@ import (
 	"github.com/batonlock/baton/internal/testenv"
 )
 
-func unlockNothing(context.Context) error { return nil }
-
 func TestLockThatExcludesNobodyIsCaught(t *testing.T) {
 	open := client{lock: func(context.Context, string) (unlockFunc, error) { return unlockNothing, nil }}
 	w := workload{clients: 1, callersEach: 4, names: oneName, hold: 50 * time.Millisecond}

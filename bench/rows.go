@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/batonlock/baton/internal/testenv"
@@ -33,27 +35,98 @@ var (
 const (
 	distinctTitle  = "256 callers, distinct names"
 	contendedTitle = "One name, 8 clients x 8 callers, hold 200 µs, pause 1 ms"
-	crowdedTitle   = "One name, 8 clients x 32 callers, hold 200 µs, pause 1 ms, samples 4 times as long"
+	crowdedTitle   = "One name, 8 clients x 32 callers, hold 200 µs, pause 1 ms"
 	singleTitle    = "One caller"
 )
 
 // timesTheBestPeer is a target for throughput alone.
 func timesTheBestPeer(ratio float64) []target { return []target{{cyclesPerSecond, ratio, true}} }
 
-var rows = []row{
+var twice, level = timesTheBestPeer(2), timesTheBestPeer(0.95)
+
+func (w workload) with(change func(*workload)) workload {
+	change(&w)
+	return w
+}
+
+// distinctRow and contendedRow vary the number of callers.
+func distinctRow(prefix, where string, deploy func(testenv.T) deployment, contenders []contender, callers int) row {
+	r := row{fmt.Sprint(prefix, "-", callers), fmt.Sprintf("%s%d callers, distinct names", where, callers), deploy, contenders,
+		distinct.with(func(w *workload) { w.callersEach = callers }), level}
+	if callers == 1 {
+		r.title = where + singleTitle
+	} else if callers >= 256 {
+		r.targets = twice
+	}
+	return r
+}
+
+func contendedRow(prefix, where string, deploy func(testenv.T) deployment, contenders []contender, callers int) row {
+	return row{fmt.Sprint(prefix, "-contended-", callers), fmt.Sprintf("%sOne name, %d callers, hold 200 µs, pause 1 ms", where, callers), deploy, contenders,
+		contended.with(func(w *workload) { w.clients, w.callersEach = min(callers, 8), max(callers/8, 1) }), twice}
+}
+
+var rows = slices.Concat(headlineRows, redisRows(), featureRows, otherStoreRows)
+
+var headlineRows = []row{
 	{"distinct", distinctTitle, oneRedis, redisMutexes, distinct, []target{{cyclesPerSecond, 2, true}, {serverCPU, 0.6, true}}},
 	{
 		"contended", contendedTitle, oneRedis, redisMutexes, contended,
 		[]target{{cyclesPerSecond, 2, true}, {p99Wait, 0.2, true}, {fairness, 0.99, false}},
 	},
-	{"single", singleTitle, oneRedis, redisMutexes, single, []target{{roundTrips, 2, false}, {cyclesPerSecond, 0.9, true}}},
+	{"single", singleTitle, oneRedis, redisMutexes, single, []target{{cyclesPerSecond, 0.9, true}, {roundTrips, 2, false}}},
+}
 
-	{"quorum-distinct", "Quorum: " + distinctTitle, threeRedises, quorumMutexes, distinct, timesTheBestPeer(2)},
-	{"quorum-contended", "Quorum: " + contendedTitle, threeRedises, quorumMutexes, contended, timesTheBestPeer(2)},
+func redisRows() (rows []row) {
+	for _, callers := range []int{4, 16, 64, 1024, 4096} {
+		rows = append(rows, distinctRow("near", "", oneRedis, goMutexes, callers))
+	}
+	for _, callers := range []int{4, 16, 1024} {
+		rows = append(rows, contendedRow("near", "", oneRedis, goMutexes, callers))
+	}
+	rows = append(rows,
+		row{"near-long", "256 callers, distinct names of 1,000 bytes", oneRedis, goMutexes, distinct.with(func(w *workload) { w.nameLength = 1000 }), twice},
+		row{"near-skewed", "256 callers, a fifth of the cycles on 8 hot names", oneRedis, goMutexes, distinct.with(func(w *workload) { w.names = skewedNames }), level})
+	for _, place := range []struct {
+		prefix, where string
+		deploy        func(testenv.T) deployment
+		contenders    []contender
+		callers       []int
+	}{
+		{"far", "2 ms away: ", distantRedis, goMutexes, []int{1, 16, 64, 256, 4096}},
+		{"replica", "With a replica: ", replicatedRedis, replicatedMutexes, []int{1, 16, 256}},
+		{"cluster", "Cluster: ", redisCluster, goMutexes, []int{1, 16, 256}},
+	} {
+		for _, callers := range place.callers {
+			rows = append(rows, distinctRow(place.prefix, place.where, place.deploy, place.contenders, callers))
+		}
+		rows = append(rows, contendedRow(place.prefix, place.where, place.deploy, place.contenders, 64))
+	}
+	return rows
+}
+
+// The rows for modes hold for no time: two cores could not run many spinning holders at once.
+var featureRows = []row{
+	{"read-write", "One name, 64 callers, 90% reads, pause 1 ms", oneRedis, readWriteLocks, contended.with(func(w *workload) {
+		w.hold, w.modes = 0, append(slices.Repeat([]mode{reading}, 9), writing)
+	}), twice},
+	{"semaphore", "10 permits, 64 callers, pause 1 ms", oneRedis, semaphores, contended.with(func(w *workload) { w.hold, w.modes = 0, []mode{onePermit} }), twice},
+	{"lock-all", "64 callers, 4 names at a time", oneRedis, groupLocks, distinct.with(func(w *workload) { w.callersEach = 64 }), level},
+	{"http-1", "httpguard: one client", oneRedis, httpGuards, single, timesTheBestPeer(0.9)},
+	{"http-64", "httpguard: 64 clients", oneRedis, httpGuards, distinct.with(func(w *workload) { w.callersEach = 64 }), timesTheBestPeer(0.9)},
+	{"command", "baton run on files, with the command true", directory, commands, single, timesTheBestPeer(0.33)},
+}
+
+var otherStoreRows = []row{
+	{"file-single", "Files: " + singleTitle, directory, fileMutexes, single, nil},
+	{"file-contended", "Files: " + contendedTitle, directory, fileMutexes, contended, nil},
+
+	{"quorum-distinct", "Quorum: " + distinctTitle, threeRedises, quorumMutexes, distinct, twice},
+	{"quorum-contended", "Quorum: " + contendedTitle, threeRedises, quorumMutexes, contended, twice},
 	{"quorum-single", "Quorum: " + singleTitle, threeRedises, quorumMutexes, single, nil},
 
 	{"zk-distinct", "ZooKeeper: " + distinctTitle, oneZooKeeper, zooKeeperMutexes, distinct, timesTheBestPeer(0.9)},
 	{"zk-contended", "ZooKeeper: " + contendedTitle, oneZooKeeper, zooKeeperMutexes, contended, timesTheBestPeer(0.9)},
-	{"zk-crowded", "ZooKeeper: " + crowdedTitle, oneZooKeeper, zooKeeperMutexes, crowded, timesTheBestPeer(2)},
+	{"zk-crowded", "ZooKeeper: " + crowdedTitle, oneZooKeeper, zooKeeperMutexes, crowded, twice},
 	{"zk-single", "ZooKeeper: " + singleTitle, oneZooKeeper, zooKeeperMutexes, single, timesTheBestPeer(0.9)},
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
+	mathrand "math/rand/v2"
+	"strings"
 	"time"
 )
 
@@ -11,6 +13,8 @@ type workload struct {
 	clients     int
 	callersEach int
 	names       naming
+	nameLength  int    // 20 bytes, unless this is more
+	modes       []mode // that each caller goes through; none means exclusive
 	hold, pause time.Duration
 	stretch     int // samples last this many times as long, where forming the queue would be much of one
 }
@@ -21,6 +25,47 @@ type naming func(caller int) []int
 func distinctNames(caller int) []int { return []int{caller} }
 
 func oneName(int) []int { return []int{0} }
+
+// skewedNames sends a fifth of the cycles to 8 hot names, and the rest to names that no other caller uses.
+func skewedNames(caller int) []int {
+	random := mathrand.New(mathrand.NewPCG(uint64(caller), 0))
+	names := make([]int, 50)
+	for i := range names {
+		if names[i] = 100*(caller+1) + i; random.IntN(5) == 0 {
+			names[i] = random.IntN(8)
+		}
+	}
+	return names
+}
+
+// mode follows the name in a turn. Bench.java has the same modes and weights.
+type mode string
+
+const (
+	writing   mode = ""
+	reading   mode = "#read"
+	onePermit mode = "#permit"
+
+	permitLimit = 10
+	capacity    = 1_000_000 // of a resource: the weights of its holders must fit in it
+)
+
+func splitTurn(text string) (string, mode) {
+	if i := strings.IndexByte(text, '#'); i >= 0 {
+		return text[:i], mode(text[i:])
+	}
+	return text, writing
+}
+
+func (m mode) weight() int64 {
+	switch m {
+	case reading:
+		return 1
+	case onePermit:
+		return capacity / permitLimit
+	}
+	return capacity
+}
 
 // plan is one run of a workload with every choice made, so that Go and Java only have to follow it.
 type plan struct {
@@ -33,8 +78,13 @@ func (w workload) plan(duration time.Duration) plan {
 	run := rand.Text()[:8]
 	turns := make([][]string, w.clients*w.callersEach)
 	for caller := range turns {
-		for _, n := range w.names(caller) {
-			turns[caller] = append(turns[caller], fmt.Sprintf("%s:%d", run, n))
+		names := w.names(caller)
+		for i := range max(len(names), len(w.modes)) {
+			text := fmt.Sprintf("%s:%0*d", run, max(w.nameLength, 20)-len(run)-1, names[i%len(names)])
+			if len(w.modes) > 0 {
+				text += string(w.modes[(caller+i)%len(w.modes)])
+			}
+			turns[caller] = append(turns[caller], text)
 		}
 	}
 	return plan{duration, w.hold, w.pause, turns}

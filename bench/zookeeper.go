@@ -39,7 +39,7 @@ func connectBatonToZooKeeper(e *endpoint) (client, error) {
 	if err != nil {
 		return client{}, err
 	}
-	return batonClient(store), nil
+	return batonClient(store, closeNothing), nil
 }
 
 // connectGoZooKeeper's lock cannot be cancelled, so at the end of a sample each waiter takes its turn and lets go.

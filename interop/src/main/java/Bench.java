@@ -42,6 +42,13 @@ public final class Bench {
   /** Redisson's default. A connection carries one command at a time, so a pool needs no more than one for each caller. */
   private static final int LARGEST_POOL = 64;
 
+  /** A name may end in a mode. bench/workload.go has the same modes and weights. */
+  private static final String READING = "#read";
+
+  private static final String ONE_PERMIT = "#permit";
+  private static final int PERMIT_LIMIT = 10;
+  private static final int CAPACITY = 1_000_000;
+
   private interface Acquire {
     boolean within(long millis) throws Exception;
   }
@@ -57,8 +64,8 @@ public final class Bench {
 
   private record Settings(int callers, long leaseMillis, List<String> addresses) {}
 
-  /** A lock, and the count of those who believe that they hold it. */
-  private record Turn(Lock lock, AtomicInteger holders) {}
+  /** A lock, and the weight of those who believe that they hold it. */
+  private record Turn(Lock lock, AtomicInteger holders, int weight) {}
 
   private final List<Client> clients = new ArrayList<>();
 
@@ -105,15 +112,39 @@ public final class Bench {
 
   private static Client connect(String lock, Settings settings) throws InterruptedException {
     return switch (lock) {
-      case "RLock" -> redisson(settings, RedissonClient::getLock);
-      case "RFairLock" -> redisson(settings, RedissonClient::getFairLock);
+      case "RLock" -> redisson(settings, (client, name) -> leased(client.getLock(name), settings));
+      case "RFairLock" -> redisson(settings, (client, name) -> leased(client.getFairLock(name), settings));
+      case "RReadWriteLock" -> redisson(settings, (client, turn) -> {
+        var both = client.getReadWriteLock(name(turn));
+        return leased(turn.endsWith(READING) ? both.readLock() : both.writeLock(), settings);
+      });
+      case "RPermitExpirableSemaphore" -> redisson(settings, (client, turn) -> {
+        var semaphore = client.getPermitExpirableSemaphore(name(turn));
+        semaphore.trySetPermits(PERMIT_LIMIT);
+        var permit = new String[1];
+        return new Lock(
+            millis -> (permit[0] = semaphore.tryAcquire(millis, settings.leaseMillis(), MILLISECONDS)) != null,
+            () -> semaphore.release(permit[0]));
+      });
       case "InterProcessMutex" -> curator(settings);
       default -> throw new IllegalArgumentException("unknown lock " + lock);
     };
   }
 
+  private static String name(String turn) {
+    return turn.split("#")[0];
+  }
+
+  private static int weight(String turn) {
+    return turn.endsWith(READING) ? 1 : turn.endsWith(ONE_PERMIT) ? CAPACITY / PERMIT_LIMIT : CAPACITY;
+  }
+
   /** The lease is fixed, which spares Redisson its watchdog. */
-  private static Client redisson(Settings settings, BiFunction<RedissonClient, String, RLock> kind) {
+  private static Lock leased(RLock lock, Settings settings) {
+    return new Lock(millis -> lock.tryLock(millis, settings.leaseMillis(), MILLISECONDS), lock::unlock);
+  }
+
+  private static Client redisson(Settings settings, BiFunction<RedissonClient, String, Lock> kind) {
     int pool = Math.min(settings.callers(), LARGEST_POOL);
     var config = new Config().setNettyThreads(Runtime.getRuntime().availableProcessors()).setUseScriptCache(true);
     config.useSingleServer()
@@ -123,10 +154,7 @@ public final class Bench {
         .setSubscriptionsPerConnection(Math.max(settings.callers(), LARGEST_POOL));
     RedissonClient redisson = Redisson.create(config);
     return new Client(
-        name -> {
-          RLock lock = kind.apply(redisson, name);
-          return new Lock(millis -> lock.tryLock(millis, settings.leaseMillis(), MILLISECONDS), lock::unlock);
-        },
+        turn -> kind.apply(redisson, turn),
         () -> redisson.shutdown(100, 5000, MILLISECONDS)); // with no quiet period, Netty logs errors
   }
 
@@ -149,8 +177,8 @@ public final class Bench {
     for (String names : namesByCaller) {
       Client client = clients.get(running.size() % clients.size());
       List<Turn> turns = new ArrayList<>();
-      for (String name : names.split(",")) {
-        turns.add(new Turn(client.locks().apply(name), holders.computeIfAbsent(name, n -> new AtomicInteger())));
+      for (String turn : names.split(",")) {
+        turns.add(new Turn(client.locks().apply(turn), holders.computeIfAbsent(name(turn), n -> new AtomicInteger()), weight(turn)));
       }
       var task = new FutureTask<>(() -> {
         var caller = new Caller(turns, hold, pause);
@@ -203,11 +231,11 @@ public final class Bench {
         }
         return;
       }
-      if (turn.holders().incrementAndGet() > 1) {
+      if (turn.holders().addAndGet(turn.weight()) > CAPACITY) {
         overlaps++;
       }
       spin(answered, hold);
-      turn.holders().decrementAndGet();
+      turn.holders().addAndGet(-turn.weight());
       turn.lock().release().run();
       cycles++;
       waits.add(answered - asked);
