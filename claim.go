@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +83,9 @@ func (k *claim) begin(fence int64, sent, until instant) error {
 	k.granted = sent
 	k.advance(sent, until, now)
 	if now >= instant(k.ends.Load()) {
+		if lease := until - sent; k.terms.grace > 0 && lease < k.spec.Life && lease-margin(lease) <= k.terms.grace {
+			return fmt.Errorf("%w: it grants a lease of only %v, and a grace of %v leaves nothing of that", ErrUnsupported, lease.Round(time.Millisecond), k.terms.grace)
+		}
 		return errSlow
 	}
 	k.spec.Fence = fence

@@ -1,8 +1,8 @@
 // Package baton is a distributed lock. The lock passes from its holder to the
 // next in line, and a holder is told before anyone else can have it.
 //
-// A [Client] takes locks in one store: Redis, or the files or memory of one
-// host. See package store.
+// A [Client] takes locks in one store: Redis, a quorum of Redis servers,
+// ZooKeeper, or the files or memory of one host. See package store.
 //
 //	locks := baton.New(s)
 //	defer locks.Close()
@@ -13,6 +13,18 @@
 //
 // A name is any UTF-8 text of 1 to 1,024 bytes. Waiters are served first come,
 // first served. A hold is renewed in the background until it is unlocked.
+//
+// # Ways to hold a lock
+//
+//   - [Client.Do] runs a function under the lock. [Client.Lock] and
+//     [Client.TryLock] return a [Hold] instead.
+//   - [Shared] and [Permits] make it a read lock or a semaphore.
+//   - [Wait] bounds the wait; [Lease], [TTL], [HoldAtLeast], [HoldAtMost] and
+//     [Grace] bound the hold.
+//   - [Hold.Token] lets another process [Client.Unlock] or [Client.Resume] it.
+//   - [Reentrant], [Hold.Downgrade], [Client.LockAll] and [Client.Lead] build on
+//     these.
+//   - [Client.Inspect], [Client.List] and [Client.ForceUnlock] are for operators.
 //
 // # The caller's duties
 //

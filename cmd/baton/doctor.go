@@ -73,13 +73,13 @@ func examine(ctx context.Context, store driver.Store) []checkup.Finding {
 		trips = append(trips, time.Since(start))
 	}
 	slices.Sort(trips)
-	trip := checkup.Finding{Level: checkup.OK, Check: "round trip", Detail: trips[2].Round(10 * time.Microsecond).String()}
+	trip := checkup.Fine("round trip", trips[2].Round(10*time.Microsecond).String())
 	if trips[2] > slowRoundTrip {
 		trip.Level, trip.Remedy = checkup.Warn, "use a nearer store: a lock and its release take two of these"
 	}
-	findings := []checkup.Finding{{Level: checkup.OK, Check: "reach", Detail: "the store answers"}, trip, rehearse(ctx, client, name)}
+	findings := []checkup.Finding{checkup.Fine("reach", "the store answers"), trip, rehearse(ctx, client, name)}
 	if err := trySearch(ctx, client, name); err != nil {
-		findings = append(findings, checkup.Finding{Level: checkup.Warn, Check: "listing", Detail: err.Error(), Remedy: "to use baton ls on Redis, grant +scan"})
+		findings = append(findings, checkup.Warning("listing", err.Error(), "to use baton ls on Redis, grant +scan"))
 	}
 	if examiner, ok := keeper.session.(checkup.Examiner); ok {
 		findings = append(findings, examiner.Examine(ctx)...)
@@ -108,7 +108,7 @@ func rehearse(ctx context.Context, client *baton.Client, name string) checkup.Fi
 	if err != nil {
 		return refusal("permissions", err, "if the store is starting or failing over, try again in 15 s; else grant the permissions that baton's docs list for it")
 	}
-	return checkup.Finding{Level: checkup.OK, Check: "permissions", Detail: "a lock was taken, extended, handed over and released"}
+	return checkup.Fine("permissions", "a lock was taken, extended, handed over and released")
 }
 
 // trySearch does not mind a store that is too large to search in time.

@@ -213,6 +213,13 @@ func TestDoctorFindsWhatIsWrongWithRedis(t *testing.T) {
 	}
 }
 
+func TestZooKeeperThatCapsTheTimeout(t *testing.T) {
+	s := newSite(t)
+	s.url = testenv.StartZooKeeper(t, "maxSessionTimeout=6000").URL("/locks")
+	s.baton("doctor").exits(0).shows(`warn +session timeout +6s was negotiated.*\n +remedy: .*maxSessionTimeout`, `clock`)
+	s.run("--lease", "1m", "x", "--", "true").exits(64).says("a grace of 20s")
+}
+
 func TestBadInputGetsOneLineThatNamesIt(t *testing.T) {
 	s := newSite(t)
 	token := strings.Repeat("A", 26)

@@ -1,7 +1,11 @@
 // Package checkup is how baton doctor asks a store about its servers.
 package checkup
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"time"
+)
 
 // A Level says how much a finding matters.
 type Level string
@@ -18,6 +22,23 @@ type Finding struct {
 	Check  string
 	Detail string
 	Remedy string
+}
+
+// Fine returns an OK finding.
+func Fine(check, detail string) Finding { return Finding{OK, check, detail, ""} }
+
+// Warning returns a Warn finding.
+func Warning(check, detail, remedy string) Finding { return Finding{Warn, check, detail, remedy} }
+
+// Clock judges a reading of a server's clock, which has just come and was asked
+// for at sent.
+func Clock(reading, sent time.Time) Finding {
+	offset := reading.Sub(sent.Add(time.Since(sent) / 2)).Abs().Round(time.Millisecond)
+	detail := fmt.Sprintf("%v from this host's", offset)
+	if offset > time.Second {
+		return Warning("clock", detail+", and a step to correct it can end holds early", "keep both in time with NTP, by slewing")
+	}
+	return Fine("clock", detail)
 }
 
 // An Examiner is a driver.Session that can check its servers' settings. Whether

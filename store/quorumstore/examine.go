@@ -16,7 +16,7 @@ func (s *session) Examine(ctx context.Context) []checkup.Finding {
 	for i, m := range s.members {
 		examining.Go(func() {
 			if _, err := m.Inspect(ctx, "baton"); err != nil {
-				findings[i] = []checkup.Finding{{Level: checkup.Warn, Check: "reach", Detail: err.Error(), Remedy: "bring this server back before another fails"}}
+				findings[i] = []checkup.Finding{checkup.Warning("reach", err.Error(), "bring this server back before another fails")}
 			} else {
 				findings[i] = m.Voter.(checkup.Examiner).Examine(ctx)
 			}

@@ -12,23 +12,20 @@ import (
 	"github.com/batonlock/baton/internal/checkup"
 )
 
-const (
-	examineWait = 2 * time.Second
-	clockSlack  = time.Second
-)
+const examineWait = 2 * time.Second
 
 var _ checkup.Examiner = (*session)(nil)
 
 func (s *session) Examine(ctx context.Context) []checkup.Finding {
 	primaries, err := bounded(ctx, func() ([]*redis.Client, error) { return s.primaries(ctx) })
 	if err != nil {
-		return []checkup.Finding{warning("servers", err.Error(), "check that every primary is up")}
+		return []checkup.Finding{checkup.Warning("servers", err.Error(), "check that every primary is up")}
 	}
 	findings := []checkup.Finding{s.examinePubSub(ctx)}
 	for _, rdb := range primaries {
 		found, err := bounded(ctx, func() ([]checkup.Finding, error) { return s.examineServer(ctx, rdb) })
 		if err != nil {
-			found = []checkup.Finding{warning("settings", "cannot be read: "+err.Error(), "grant +info and +time")}
+			found = []checkup.Finding{checkup.Warning("settings", "cannot be read: "+err.Error(), "grant +info and +time")}
 		}
 		for _, f := range found {
 			if s.keys.cluster {
@@ -38,14 +35,6 @@ func (s *session) Examine(ctx context.Context) []checkup.Finding {
 		}
 	}
 	return findings
-}
-
-func fine(check, detail string) checkup.Finding {
-	return checkup.Finding{Level: checkup.OK, Check: check, Detail: detail}
-}
-
-func warning(check, detail, remedy string) checkup.Finding {
-	return checkup.Finding{Level: checkup.Warn, Check: check, Detail: detail, Remedy: remedy}
 }
 
 func (s *session) examinePubSub(ctx context.Context) checkup.Finding {
@@ -63,10 +52,10 @@ func (s *session) examinePubSub(ctx context.Context) checkup.Finding {
 		return sub.ReceiveMessage(ctx)
 	})
 	if err != nil {
-		return warning("pub/sub", "no message came through, so waiters poll: "+err.Error(),
+		return checkup.Warning("pub/sub", "no message came through, so waiters poll: "+err.Error(),
 			fmt.Sprintf("grant +subscribe +publish &%s*, and use no proxy that lacks pub/sub", s.keys.prefix))
 	}
-	return fine("pub/sub", "messages arrive")
+	return checkup.Fine("pub/sub", "messages arrive")
 }
 
 func (s *session) examineServer(ctx context.Context, rdb *redis.Client) ([]checkup.Finding, error) {
@@ -79,8 +68,7 @@ func (s *session) examineServer(ctx context.Context, rdb *redis.Client) ([]check
 	if err != nil {
 		return nil, err
 	}
-	offset := clock.Sub(sent.Add(time.Since(sent) / 2)).Round(time.Millisecond)
-	return []checkup.Finding{s.examineReplicas(info), examinePersistence(info), examineEviction(info), examineClock(offset)}, nil
+	return []checkup.Finding{s.examineReplicas(info), examinePersistence(info), examineEviction(info), checkup.Clock(clock, sent)}, nil
 }
 
 func (s *session) examineReplicas(info *redis.InfoCmd) checkup.Finding {
@@ -92,37 +80,29 @@ func (s *session) examineReplicas(info *redis.InfoCmd) checkup.Finding {
 	}
 	switch {
 	case online < s.replicas:
-		return warning("replicas", fmt.Sprintf("%d online, and %d are demanded", online, s.replicas), "bring the others back, or lower replicas=")
+		return checkup.Warning("replicas", fmt.Sprintf("%d online, and %d are demanded", online, s.replicas), "bring the others back, or lower replicas=")
 	case online == 0:
-		return fine("replicas", "none, so there is no failover")
+		return checkup.Fine("replicas", "none, so there is no failover")
 	case s.replicas == 0:
-		return warning("replicas", fmt.Sprintf("%d online but not waited for, so a failover can let two holders in", online), "remove replicas=0")
+		return checkup.Warning("replicas", fmt.Sprintf("%d online but not waited for, so a failover can let two holders in", online), "remove replicas=0")
 	case s.replicas == anyReplica && s.skipChecks:
-		return warning("replicas", fmt.Sprintf("%d online but not seen, so a failover can let two holders in", online), "add replicas=1")
+		return checkup.Warning("replicas", fmt.Sprintf("%d online but not seen, so a failover can let two holders in", online), "add replicas=1")
 	}
-	return fine("replicas", fmt.Sprintf("%d online, and grants wait for %d", online, max(s.replicas, 1)))
+	return checkup.Fine("replicas", fmt.Sprintf("%d online, and grants wait for %d", online, max(s.replicas, 1)))
 }
 
 func examinePersistence(info *redis.InfoCmd) checkup.Finding {
 	if info.Item("Persistence", "aof_enabled") == "1" {
-		return fine("persistence", "append-only file")
+		return checkup.Fine("persistence", "append-only file")
 	}
-	return warning("persistence", "no append-only file, so a restart forgets holds whose process has ended", "set appendonly yes")
+	return checkup.Warning("persistence", "no append-only file, so a restart forgets holds whose process has ended", "set appendonly yes")
 }
 
 func examineEviction(info *redis.InfoCmd) checkup.Finding {
 	policy := info.Item("Memory", "maxmemory_policy")
 	if limit, _ := strconv.ParseInt(info.Item("Memory", "maxmemory"), 10, 64); limit == 0 || policy == "noeviction" {
-		return fine("eviction", "keys are never evicted")
+		return checkup.Fine("eviction", "keys are never evicted")
 	}
-	return warning("eviction", fmt.Sprintf("%s can evict a held lock, and has evicted %s keys", policy, info.Item("Stats", "evicted_keys")),
+	return checkup.Warning("eviction", fmt.Sprintf("%s can evict a held lock, and has evicted %s keys", policy, info.Item("Stats", "evicted_keys")),
 		"set maxmemory-policy noeviction")
-}
-
-func examineClock(offset time.Duration) checkup.Finding {
-	detail := fmt.Sprintf("%v from this host's", offset.Abs())
-	if offset.Abs() > clockSlack {
-		return warning("clock", detail+", and a step to correct it would end leases early", "keep both in time with NTP, by slewing")
-	}
-	return fine("clock", detail)
 }

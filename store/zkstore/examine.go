@@ -1,0 +1,39 @@
+package zkstore
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/checkup"
+)
+
+var _ checkup.Examiner = (*session)(nil)
+
+func (s *session) Examine(ctx context.Context) []checkup.Finding {
+	findings, err := call(ctx, s, func() ([]checkup.Finding, error) {
+		c, err := s.connFor(driver.DefaultLease)
+		if err != nil {
+			return nil, err
+		}
+		now, err := c.sync()
+		if err != nil {
+			return nil, err
+		}
+		return []checkup.Finding{examineTimeout(c.sessionTimeout()), checkup.Clock(time.UnixMilli(now.ms), now.sent)}, nil
+	})
+	if err != nil {
+		return []checkup.Finding{checkup.Warning("settings", "cannot be read: "+err.Error(), "check that the ensemble has a leader")}
+	}
+	return findings
+}
+
+func examineTimeout(negotiated time.Duration) checkup.Finding {
+	const check = "session timeout"
+	if negotiated != driver.DefaultLease {
+		return checkup.Warning(check, fmt.Sprintf("%v was negotiated, and is the lease in place of %v", negotiated, driver.DefaultLease),
+			fmt.Sprintf("let minSessionTimeout and maxSessionTimeout allow %d ms", driver.DefaultLease.Milliseconds()))
+	}
+	return checkup.Fine(check, fmt.Sprintf("%v was negotiated", negotiated))
+}
