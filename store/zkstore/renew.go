@@ -12,8 +12,8 @@ import (
 // checksAtOnce is how many leased nodes one transaction checks.
 const checksAtOnce = 64
 
-// A renewalCheck is the renewal of a leased node of this session.
-type renewalCheck struct {
+// A nodeRenewal is the renewal of a leased node of this session.
+type nodeRenewal struct {
 	*driver.Renewal
 	k    *claim
 	path string
@@ -36,7 +36,7 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 
 func (s *session) renew(batch []driver.Renewal) {
 	var others []*driver.Renewal
-	byConn := map[*conn][]renewalCheck{}
+	byConn := map[*conn][]nodeRenewal{}
 	s.mu.Lock()
 	for i := range batch {
 		r := &batch[i]
@@ -44,7 +44,7 @@ func (s *session) renew(batch []driver.Renewal) {
 		case k != nil && k.doomed:
 			r.Err = errGone
 		case k != nil && k.held && r.For <= k.spec.Life && !k.conn.ended():
-			byConn[k.conn] = append(byConn[k.conn], renewalCheck{r, k, k.path()})
+			byConn[k.conn] = append(byConn[k.conn], nodeRenewal{r, k, k.path()})
 		default:
 			others = append(others, r)
 		}
@@ -62,7 +62,7 @@ func (s *session) renew(batch []driver.Renewal) {
 
 // renewLeases proves with one write that the session lives, and that no node has
 // been removed or revoked.
-func (s *session) renewLeases(c *conn, checkups []renewalCheck) {
+func (s *session) renewLeases(c *conn, checkups []nodeRenewal) {
 	var ch change
 	for _, u := range checkups {
 		ch.check(u.path, 0)
