@@ -16,8 +16,8 @@ type Group struct {
 	holds []*Hold  // the context of each descends from the one before
 }
 
-// LockAll takes the locks on all the names, or on none. It takes them one by one
-// in sorted order, so callers cannot deadlock whatever order they give. [Wait]
+// LockAll takes the locks on all the names, or on none. It waits for them one by
+// one in sorted order, so callers cannot deadlock whatever order they give. [Wait]
 // bounds the whole wait, and a [TTL] counts from its end.
 func (c *Client) LockAll(ctx context.Context, names []string, opts ...Option) (*Group, error) {
 	return c.lockAll(ctx, names, opts, true)
@@ -61,23 +61,11 @@ func (c *Client) lockAll(ctx context.Context, names []string, opts []Option, wai
 }
 
 func (g *Group) take(ctx context.Context, c *Client, t *terms, opts []Option, start time.Time) error {
-	waitCtx, interrupt := context.WithCancel(ctx)
-	defer interrupt()
-	for i, name := range g.names {
-		left := Option(nil)
-		if t.wait != forever {
-			left = Wait(max(t.wait-time.Since(start), 0))
-		}
-		h, err := c.Lock(waitCtx, name, append(slices.Clip(opts), left)...)
-		if err != nil {
-			return cmp.Or(g.ended(), err)
-		}
-		h.parent = ctx
-		if i > 0 {
-			h.parent, h.bound = g.Context(), true
-		}
-		g.holds = append(g.holds, h)
-		defer context.AfterFunc(h.Context(), interrupt)()
+	if t.wait != 0 && len(g.names) > 1 {
+		g.grab(ctx, c, opts)
+	}
+	if err := g.await(ctx, c, t, opts, start); err != nil {
+		return err
 	}
 	if t.fixed && time.Since(start) > margin(t.life) {
 		for _, h := range g.holds[:len(g.holds)-1] {
@@ -90,6 +78,63 @@ func (g *Group) take(ctx context.Context, c *Client, t *terms, opts []Option, st
 		}
 	}
 	return g.ended()
+}
+
+// grab tries all the names at once, which takes one round trip if they are free.
+// It keeps only those before the first that it missed, so as to wait in order.
+func (g *Group) grab(ctx context.Context, c *Client, opts []Option) {
+	opts = append(slices.Clip(opts), Wait(0))
+	holds := make([]*Hold, len(g.names))
+	together(len(holds), func(i int) { holds[i], _ = c.Lock(ctx, g.names[i], opts...) }) // await meets the error again
+	for ; len(holds) > 0 && holds[0] != nil; holds = holds[1:] {
+		g.add(ctx, holds[0])
+	}
+	if early := slices.DeleteFunc(holds, func(h *Hold) bool { return h == nil }); len(early) > 0 {
+		(&Group{holds: early}).giveBack(ctx)
+	}
+}
+
+// await takes the remaining names in order, unless one that it has is lost.
+func (g *Group) await(ctx context.Context, c *Client, t *terms, opts []Option, start time.Time) error {
+	for _, name := range g.names[len(g.holds):] {
+		waitCtx, interrupt := context.WithCancel(ctx)
+		stop := func() bool { return false }
+		if len(g.holds) > 0 {
+			stop = context.AfterFunc(g.Context(), interrupt)
+		}
+		left := Option(nil)
+		if t.wait != forever {
+			left = Wait(max(t.wait-time.Since(start), 0))
+		}
+		h, err := c.Lock(waitCtx, name, append(slices.Clip(opts), left)...)
+		stop()
+		interrupt()
+		if err != nil {
+			return cmp.Or(g.ended(), err)
+		}
+		g.add(ctx, h)
+	}
+	return nil
+}
+
+func (g *Group) add(ctx context.Context, h *Hold) {
+	h.parent = ctx
+	if len(g.holds) > 0 {
+		h.parent, h.bound = g.Context(), true
+	}
+	g.holds = append(g.holds, h)
+}
+
+// together calls do for 0 to n-1 at once, so that the store can batch the requests.
+func together(n int, do func(i int)) {
+	var others sync.WaitGroup
+	for i := 1; i < n; i++ {
+		others.Go(func() { do(i) })
+	}
+	if n > 0 {
+		do(0)
+	}
+	others.Wait()
 }
 
 func (g *Group) ended() error {
@@ -147,10 +192,6 @@ func (g *Group) Fence(name string) int64 {
 // Unlock unlocks every hold, as [Hold.Unlock] does, and joins their errors.
 func (g *Group) Unlock(ctx context.Context) error {
 	errs := make([]error, len(g.holds))
-	var unlocking sync.WaitGroup
-	for i, h := range g.holds {
-		unlocking.Go(func() { errs[i] = h.Unlock(ctx) })
-	}
-	unlocking.Wait()
+	together(len(errs), func(i int) { errs[i] = g.holds[i].Unlock(ctx) })
 	return errors.Join(errs...)
 }

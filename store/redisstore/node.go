@@ -72,7 +72,7 @@ func (n *node) send(ops []*op, hasty bool) {
 // plainFirst orders the operations as the script wants them.
 func plainFirst(ops []*op) []*op {
 	next := 0
-	for _, kinds := range [][2]kind{{release, release}, {try, wait}} {
+	for _, kinds := range [][2]kind{{release, release}, {try, wait}, {setFence, setFence}} {
 		for i := next; i < len(ops); i++ {
 			if k := ops[i].kind; k == kinds[0] || k == kinds[1] {
 				ops[next], ops[i] = ops[i], ops[next]

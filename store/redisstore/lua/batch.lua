@@ -4,9 +4,9 @@
 -- cost more here than the commands do.
 --
 -- KEYS: the state key, n lock keys, n queue keys.
--- ARGV: a letter for each operation (see op.go), plain releases first and plain
--- acquires next; the lifetime in ms that all of them ask for, or ''; the
--- caller's settings; n records; for renewals, n terms.
+-- ARGV: a letter for each operation (see op.go), plain releases first, then
+-- plain acquires, then a quorum's fences; the lifetime in ms that all of them
+-- ask for, or ''; the caller's settings; n records; for renewals, n terms.
 --
 -- The reply is the fence of the plain grants. If there is more to say, it is
 -- {fence, run id, replicas, gate, detail, word for the caller, outcome...}, where
@@ -90,11 +90,19 @@ end
 if not (gate or renewing) then
   -- These grants are on distinct names, so one fence serves them all.
   local suffix = format('\t%d', fence)
-  local first, last = string.match(kinds, '^r*()[aw]*()')
+  local first, last, others = string.match(kinds, '^r*()[aw]*()f*()')
   for i = first, last - 1 do
     local record = ARGV[i + 3]
     if not (queued and (n == 1 or call('EXISTS', KEYS[n + 1 + i]) == 1)) and
       call('SET', KEYS[i + 1], record .. suffix, 'NX', 'PX', life ~= '' and life or string.match(record, '^%d+', 49)) then
+      ARGV[i + 3], open = false, open - 1
+    end
+  end
+  for i = last, others - 1 do
+    -- A quorum's fence, for a lone holder. Fences have 16 digits.
+    local line, value = ARGV[i + 3], redis.pcall('GET', KEYS[i + 1])
+    if type(value) == 'string' and sub(value, 1, -17) == sub(line, 1, -17) and (tonumber(sub(line, -16)) or math.huge) <= fence then
+      call('SET', KEYS[i + 1], line, 'KEEPTTL')
       ARGV[i + 3], open = false, open - 1
     end
   end
