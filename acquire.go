@@ -134,7 +134,7 @@ func (c *Client) admit(k *claim) error {
 
 // obtain makes the claim a hold, or says why not.
 func (c *Client) obtain(ctx context.Context, k *claim, start instant) error {
-	for {
+	for patience := pauseWait; ; {
 		var status driver.Status
 		err := c.resend(ctx, func() (err error) {
 			status, err = c.ask(ctx, k)
@@ -147,9 +147,10 @@ func (c *Client) obtain(ctx context.Context, k *claim, start instant) error {
 			return c.wait(ctx, k, start)
 		case status.Pause == 0:
 			return &BusyError{Holders: describe(status.Holders)}
-		case c.now()+status.Pause-start > pauseWait:
+		case status.Pause > patience:
 			return pauseError(status)
 		}
+		patience -= status.Pause
 		select {
 		case <-time.After(status.Pause):
 		case <-ctx.Done():

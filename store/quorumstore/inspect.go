@@ -39,13 +39,14 @@ func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error
 		}
 	}
 	if len(most) > 0 && answered-len(most) <= s.spare() {
-		q.Holders = []driver.Entry{merge(most)}
+		q.Holders = []driver.Entry{s.merge(most)}
 	}
 	return q, nil
 }
 
-// merge returns the copy of a claim whose fence most servers have.
-func merge(copies []driver.Entry) driver.Entry {
+// merge returns the copy of a claim whose fence most servers have, with the time
+// for which a majority keeps it.
+func (s *session) merge(copies []driver.Entry) driver.Entry {
 	support := func(e driver.Entry) (n int) {
 		for _, other := range copies {
 			if other.Fence == e.Fence {
@@ -55,6 +56,8 @@ func merge(copies []driver.Entry) driver.Entry {
 		return n
 	}
 	e := slices.MaxFunc(copies, func(a, b driver.Entry) int { return cmp.Compare(support(a), support(b)) })
+	slices.SortFunc(copies, func(a, b driver.Entry) int { return cmp.Compare(b.Left, a.Left) })
+	e.Left = copies[min(s.majority, len(copies))-1].Left
 	e.Revoked = slices.ContainsFunc(copies, func(e driver.Entry) bool { return e.Revoked })
 	return e
 }
