@@ -99,7 +99,8 @@ func poll[T any](ctx context.Context, s *session, members []*member, id string,
 			}
 			settled, patience = true, time.After(courtesy)
 		case patience == nil && heard.answered() >= min(s.majority, len(members)):
-			patience = time.After(max(silence, elapsed))
+			// The one that decides may need a connection and the script first.
+			patience = time.After(max(silence, 3*elapsed))
 		}
 	}
 	return all, heard

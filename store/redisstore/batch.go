@@ -14,13 +14,13 @@ const (
 	// maxBatch bounds how long one call keeps Redis from its other clients, and
 	// lets Redis run one batch while the client wakes the callers of another.
 	maxBatch = 96
-	// Three calls in flight keep both a near server and its client busy. A far one
-	// gets one more for each perCall of its round trip.
-	minInFlight = 3
-	maxInFlight = 16
-	perCall     = 150 * time.Microsecond
-	// crowd is the size from which a batch's callers are waited for.
-	crowd = 8
+	// Two calls in flight keep a near server and its client busy, and a third does
+	// if it has worthSending operations. A far server gets one more for each
+	// perCall of its round trip.
+	minInFlight  = 2
+	maxInFlight  = 16
+	worthSending = 32
+	perCall      = 150 * time.Microsecond
 	// stalled is the time after which the calls in flight no longer hold back
 	// another, since their connections may be dead.
 	stalled = 50 * time.Millisecond
@@ -69,10 +69,11 @@ func (b *batcher) submit(ctx context.Context, o *op) error {
 	now := clock()
 	b.mu.Lock()
 	gap := now - b.lastSent
-	if b.streak++; gap > hotGap || b.inFlight >= minInFlight {
+	if b.streak++; gap > hotGap || b.inFlight > minInFlight {
 		b.streak = 0
 	}
-	room := b.inFlight < min(minInFlight+int(b.roundTrip/perCall), maxInFlight) || gap > stalled
+	room := b.inFlight < min(minInFlight+int(b.roundTrip/perCall), maxInFlight) || gap > stalled ||
+		b.inFlight == minInFlight && len(b.waiting) > 0 && len(b.waiting[0].ops) >= worthSending
 	if room {
 		b.inFlight++
 		b.lastSent = now
@@ -156,12 +157,12 @@ func (b *batcher) sender(next *batch) {
 			sent, current := clock(), next
 			b.send(current.ops, false)
 			took := clock() - sent
-			if len(current.ops) < crowd {
+			if len(current.ops) == 1 {
 				next = b.finish(took)
 				close(current.done)
 				continue
 			}
-			// Many callers are about to come back. Keeping the place until they
+			// Its callers are about to come back. Keeping the place until they
 			// have makes one call of them, where the first would go alone.
 			close(current.done)
 			runtime.Gosched()
