@@ -74,6 +74,9 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 			return waiting(k, holders, driver.Heartbeat), nil
 		}
 	}
+	if status, ok := s.catchUp(k); ok {
+		return status, nil
+	}
 	return s.look(k, queue)
 }
 
@@ -151,6 +154,9 @@ func (s *session) look(k *claim, queue bool) (status driver.Status, err error) {
 	if err != nil {
 		return status, err
 	}
+	s.mu.Lock()
+	k.line.listed = nodes
+	s.mu.Unlock()
 	if !slices.Contains(nodes, k.node) {
 		k.unsure = true
 		return status, errRaced

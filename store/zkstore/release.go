@@ -63,7 +63,7 @@ func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error
 	s.mu.Lock()
 	next := k.next
 	heir := k.heir
-	if k.held && next != nil && next.node == heir && !next.doomed {
+	if k.held && heir.name != "" && next != nil && next.node == heir && !next.doomed {
 		ch.check(next.path(), 0)
 	}
 	s.mu.Unlock()

@@ -44,6 +44,8 @@ type line struct {
 	dir    string
 	size   int
 	placed map[int64]*claim // by sequence number
+	last   *claim           // the latest to be placed
+	listed []node           // the latest listing
 	asked  time.Time        // the last Acquire, which keeps the waiters alive
 
 	holders []driver.Entry
@@ -65,13 +67,14 @@ type claim struct {
 	watching []string
 
 	// Guarded by session.mu.
-	keep    time.Time // a holder's node is removed after this
-	doomed  bool      // it holds no more, and its node is to be removed
-	evicted bool      // a removal is under way
-	probed  bool      // its own node is watched
-	next    *claim    // the waiter right behind, which watches nothing
-	heir    node      // the node of next
-	handed  bool      // the claim ahead has passed the lock on to it
+	keep     time.Time // a holder's node is removed after this
+	doomed   bool      // it holds no more, and its node is to be removed
+	evicted  bool      // a removal is under way
+	probed   bool      // its own node is watched
+	next     *claim    // a waiter behind, which watches nothing
+	heir     node      // the node of next, if no other is in between
+	trailing bool      // it waits behind an earlier claim of the session, with others in between
+	handed   bool      // the claim ahead has passed the lock on to it
 }
 
 func (k *claim) path() string { return k.line.dir + "/" + k.node.name }

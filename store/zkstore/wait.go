@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -9,23 +10,50 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// followNeighbour spares a waiter the listing, if its number follows that of a
-// claim of this session.
+// followNeighbour spares a waiter the listing, if it is behind a claim of this
+// session. It has nothing to learn until that one has left.
 func (s *session) followNeighbour(k *claim, queue bool) (holders []driver.Entry, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := k.line
-	return l.holders, queue && !s.store.exhausted(k.node) && time.Since(l.seen) < driver.Heartbeat && k.follow(l.placed[k.node.seq-1])
+	before := l.last
+	l.last = k
+	if !queue || s.store.exhausted(k.node) || time.Since(l.seen) >= driver.Heartbeat {
+		return nil, false
+	}
+	if k.follow(l.placed[k.node.seq-1]) {
+		return l.holders, true
+	}
+	if k.trailing = before != nil && before.node.seq < k.node.seq && k.follow(before); k.trailing {
+		before.heir = node{}
+	}
+	return l.holders, k.trailing
 }
 
 // follow puts k behind its predecessor, if that can tell k when it leaves. It
 // needs session.mu.
 func (k *claim) follow(before *claim) bool {
-	if before == nil || before.doomed || before.conn != k.conn || !before.plain() || !k.plain() {
+	if before == nil || before.doomed || before.conn != k.conn || !before.plain() || !k.plain() || before.next != nil && before.next != k {
 		return false
 	}
 	before.next, before.heir = k, k.node
 	return true
+}
+
+// catchUp finds what a trailing waiter must watch in the listing by which the
+// claim that it trailed was granted. An old listing can name a blocker, since a
+// watch fails if that has gone, but it can never grant.
+func (s *session) catchUp(k *claim) (status driver.Status, ok bool) {
+	s.mu.Lock()
+	trailing, nodes, holders := k.trailing, k.line.listed, k.line.holders
+	fresh := time.Since(k.line.seen) < driver.Heartbeat/2
+	k.trailing = false
+	s.mu.Unlock()
+	if !trailing || !fresh || !slices.Contains(nodes, k.node) || slices.ContainsFunc(nodes, func(n node) bool { return n.kind.expires() }) {
+		return status, false
+	}
+	inTheWay := blockers(nodes, k.node)
+	return waiting(k, holders, driver.Heartbeat), len(inTheWay) > 0 && s.await(k, inTheWay) == nil
 }
 
 // nextExpiry says how soon one of the nodes expires. If some have, it removes
