@@ -6,10 +6,11 @@ MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path './.*'))
 in_modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
 
 FUZZTIME := 10s
+BENCHFLAGS := -chart ../docs/performance.svg
 VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: test lint fuzz torture bench dist servers java
+.PHONY: test lint fuzz torture bench bench-scale dist servers java
 
 # The tests mostly sleep, so more of them run at once than there are cores.
 test: servers java lint
@@ -36,6 +37,10 @@ torture: servers
 # For example: make bench BENCHFLAGS='-rows contended -rounds 3'
 bench: servers java
 	cd bench && go run . $(BENCHFLAGS)
+
+bench-scale: servers
+	@scripts/require.sh /usr/bin/time time
+	cd bench && go run . -scale
 
 dist:
 	scripts/dist.sh dist "$(VERSION)" $(PLATFORMS)

@@ -16,6 +16,9 @@ import (
 	"github.com/batonlock/baton/internal/testenv"
 )
 
+// briefRounds keeps the many rows beyond the headline ones within minutes.
+const briefRounds = 3
+
 type config struct {
 	rows, contenders   regexp.Regexp
 	rounds             int
@@ -67,7 +70,8 @@ func run(env testenv.T, c *config) error {
 		defer pprof.StopCPUProfile()
 	}
 
-	fmt.Printf("Medians of %d interleaved rounds of %v. %s %s/%s, %d cores.\n", c.rounds, c.duration,
+	fmt.Printf("Medians of %d interleaved rounds of %v; beyond the first three rows, of %d rounds of %v. %s %s/%s, %d cores.\n",
+		c.rounds, c.duration, min(c.rounds, briefRounds), c.duration/2,
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	java := &jvm{env: env}
 	var lines []summary
@@ -111,11 +115,15 @@ func runRow(env testenv.T, c *config, java *jvm, r row) ([]result, error) {
 			return nil, fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
 		}
 	}
-	for round := range c.rounds {
-		env.Logf("%s: round %d of %d", r.name, round+1, c.rounds)
+	rounds, duration := c.rounds, c.duration
+	if !slices.ContainsFunc(headlineRows, func(h row) bool { return h.name == r.name }) {
+		rounds, duration = min(rounds, briefRounds), duration/2
+	}
+	for round := range rounds {
+		env.Logf("%s: round %d of %d", r.name, round+1, rounds)
 		for turn := range results {
 			i := (turn + round) % len(results)
-			s, err := measure(r.contenders[i], java, deployments[i], r.work, c.duration)
+			s, err := measure(r.contenders[i], java, deployments[i], r.work, duration)
 			if err != nil {
 				return nil, fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
 			}

@@ -28,7 +28,7 @@ type target struct {
 var (
 	distinct  = workload{clients: 1, callersEach: 256, names: distinctNames}
 	contended = workload{clients: 8, callersEach: 8, names: oneName, hold: 200 * time.Microsecond, pause: time.Millisecond}
-	crowded   = workload{clients: 8, callersEach: 32, names: oneName, hold: contended.hold, pause: contended.pause, stretch: 4}
+	crowded   = workload{clients: 8, callersEach: 32, names: oneName, hold: contended.hold, pause: contended.pause, stretch: 6}
 	single    = workload{clients: 1, callersEach: 1, names: oneName}
 )
 
@@ -63,7 +63,9 @@ func distinctRow(prefix, where string, deploy func(testenv.T) deployment, conten
 
 func contendedRow(prefix, where string, deploy func(testenv.T) deployment, contenders []contender, callers int) row {
 	return row{fmt.Sprint(prefix, "-contended-", callers), fmt.Sprintf("%sOne name, %d callers, hold 200 µs, pause 1 ms", where, callers), deploy, contenders,
-		contended.with(func(w *workload) { w.clients, w.callersEach = min(callers, 8), max(callers/8, 1) }), twice}
+		contended.with(func(w *workload) {
+			w.clients, w.callersEach, w.stretch = min(callers, 8), max(callers/8, 1), 1+callers/512
+		}), twice}
 }
 
 var rows = slices.Concat(headlineRows, redisRows(), featureRows, otherStoreRows)
