@@ -180,6 +180,9 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 			args = append(args, &o.counter)
 		}
 	}
+	if len(ops) == 1 && (ops[0].kind == try || ops[0].kind == wait) && v.calmKey != "" {
+		args = append(args, v.calmKey)
+	}
 	args[2] = len(args) - 3
 	args = append(args, kinds, life, v.settings)
 	for _, o := range ops {

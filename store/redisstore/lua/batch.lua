@@ -3,7 +3,7 @@
 -- leaves the rest to queue.lua. It makes few tables and no closures, since those
 -- cost more here than the commands do.
 --
--- KEYS: the state key, n lock keys, n queue keys.
+-- KEYS: the state key, n lock keys, n queue keys, and perhaps the calm key.
 -- ARGV: a letter for each operation (see op.go), plain releases first, then
 -- plain acquires, then a quorum's fences; the lifetime in ms that all of them
 -- ask for, or ''; the caller's settings; n records; for renewals, n terms.
@@ -15,6 +15,19 @@ local call, sub, format = redis.call, string.sub, string.format
 local KEYS, ARGV = KEYS, ARGV
 local kinds, life = ARGV[1], ARGV[2]
 local n = #kinds
+
+-- The calm key says that the guard found nothing amiss in the last 5 ms. A lone
+-- acquire of a free name then only needs the next fence.
+local calm = KEYS[2 * n + 2]
+if calm and call('EXISTS', calm, calm, KEYS[3]) == 2 then
+  local fence = redis.pcall('BITFIELD', KEYS[1], 'INCRBY', 'i64', '8', '1')[1]
+  if fence == 1 then
+    call('DEL', KEYS[1]) -- it had been deleted by hand, and this is no state
+  elseif fence and call('SET', KEYS[2], format('%s\t%d', ARGV[4], fence), 'NX', 'PX', life) then
+    return fence
+  end
+end
+
 local WAITER_LIFE = 3000
 local renewing = n == 0 or #ARGV > n + 3
 local queued = n > 0 and call('EXISTS', unpack(KEYS, n + 2, 2 * n + 1)) > 0
@@ -44,7 +57,10 @@ elseif n > 1 and sub(kinds, 1, 1) == 'r' or renewing and n > 0 then
   end
 end
 
-local now, fence, facts, run, replicas, news, gate, detail, restoring = guard(not renewing)
+local now, fence, facts, run, replicas, news, gate, detail, restoring, checked = guard(not renewing)
+if calm and checked and not news then
+  call('SET', calm, '1', 'PX', '5')
+end
 
 if n == 1 and not (gate or renewing) then
   local key, queue, record = KEYS[2], KEYS[3], ARGV[4]

@@ -9,7 +9,8 @@
 -- It returns the time in ms; the fence; the rest of the state, for a caller that
 -- draws more fences; the server's run id, and any new voucher; its number of replicas; whether that
 -- is news to the caller; why nothing may be granted, if so; a detail of that;
--- and whether holders may put their claims back.
+-- whether holders may put their claims back; and whether it has just found that
+-- the server cannot evict.
 local function guard(granting)
   local FACTS = '>I6c8I6BBBBBI6dI6c8B'
   local VOUCHER = '>I6Bd'
@@ -31,7 +32,7 @@ local function guard(granting)
       return now, 0, '', run, 0, true, 'format'
     end
     version, fence, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream, sentinels =
-      struct.unpack('>Bd' .. FACTS, state)
+      struct.unpack('>BI8' .. FACTS, state)
   end
   fence = fence < micros and micros or fence + 1
 
@@ -144,7 +145,7 @@ local function guard(granting)
   end
 
   local facts = struct.pack(FACTS, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream, sentinels)
-  state = struct.pack('>Bd', version, fence) .. facts
+  state = struct.pack('>BI8', version, fence) .. facts
   local refused = redis.pcall('SET', KEYS[1], state).err
   if refused then
     if not refused:find('OOM', 1, true) then
@@ -161,5 +162,5 @@ local function guard(granting)
   if failover == DEPOSED and watchReplicas == 1 and checks == 1 then
     gate, detail = 'deposed', LEASE
   end
-  return now, fence, facts, voucher and run .. voucher or run, replicas, gate or voucher or replicas > 0 or run ~= known, gate, detail, restoring
+  return now, fence, facts, voucher and run .. voucher or run, replicas, gate or voucher or replicas > 0 or run ~= known, gate, detail, restoring, checks == 1 and stale and evicts == 0
 end

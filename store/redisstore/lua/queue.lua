@@ -377,7 +377,7 @@ for _, lock in pairs(locks) do
   save(lock)
 end
 if drawn > 1 then
-  call('SET', KEYS[1], struct.pack('>Bd', 1, fence + drawn - 1) .. facts)
+  call('SET', KEYS[1], struct.pack('>BI8', 1, fence + drawn - 1) .. facts)
 end
 for session, list in pairs(words) do
   if session == caller then
