@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"math"
 	"strings"
 	"testing"
 	"time"
@@ -29,7 +28,7 @@ func TestFencesRiseAfterTheServerAheadDies(t *testing.T) {
 		keys = ns[0].Client().Keys(t.Context(), "*state").Val()
 		return len(keys) == 1
 	})
-	counter := binary.BigEndian.AppendUint64(nil, math.Float64bits(float64(ahead)))
+	counter := binary.BigEndian.AppendUint64(nil, uint64(ahead))
 	must(t, ns[0].Client().SetRange(t.Context(), keys[0], 1, string(counter)).Err())
 	must(t, ns[2].Client().Set(t.Context(), "baton:a", "taken", 0).Err()) // so the first must vote
 

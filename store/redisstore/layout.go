@@ -38,12 +38,14 @@ var (
 	guardLua string
 	//go:embed lua/batch.lua
 	batchLua string
+	//go:embed lua/holders.lua
+	holdersLua string
 	//go:embed lua/queue.lua
 	queueLua string
 	//go:embed lua/inspect.lua
 	inspectLua string
 
-	batchScript = sync.OnceValue(func() *script { return newScript(guardLua + batchLua + queueLua) })
+	batchScript = sync.OnceValue(func() *script { return newScript(guardLua + batchLua + holdersLua + queueLua) })
 )
 
 // ownLayout keeps the holders in a string and the waiters in a sorted set.

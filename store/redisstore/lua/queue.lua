@@ -5,7 +5,7 @@
 -- barred, have their deadline, negated.
 local BARRED_LIFE = 15000
 local caller, channel = ARGV[3]:sub(21, 30), ARGV[3]:sub(31, -16)
-local locks, words = {}, {}
+local words = {}
 
 local drawn = 0
 local function nextFence()
@@ -17,81 +17,6 @@ local function tell(claim, word)
   local list = words[claim.session] or {}
   list[#list + 1] = word or claim.id
   words[claim.session] = list
-end
-
-local function parse(record)
-  local mode, term, ms, minHold = record:match('^ (%S+) ([lt])(%d+) (%d+) ', 45)
-  if not mode then
-    return nil
-  end
-  local claim = {record = record, id = sub(record, 8, 33), session = sub(record, 35, 44), mode = mode, fixed = term == 't',
-    life = ms + 0, minHold = minHold + 0, permits = 0, limit = 0, deadline = 0, notBefore = 0, fence = ''}
-  if #mode > 1 then
-    local permits, limit = mode:match('^p(%d+)/(%d+)$')
-    if not permits then
-      return nil
-    end
-    claim.mode, claim.permits, claim.limit = 'p', permits + 0, limit + 0
-  end
-  return claim
-end
-
-local function ending(holder)
-  return holder.deadline > holder.notBefore and holder.deadline or holder.notBefore
-end
-
--- load reads a lock once per batch. Whatever is not ours is foreign, and is
--- never written.
-local function load(i)
-  local key = KEYS[i + 1]
-  local lock = locks[key]
-  if lock then
-    return lock
-  end
-  lock = {key = key, queue = KEYS[n + 1 + i], holders = {}, alive = {}, dirty = false}
-  locks[key] = lock
-  local value = redis.pcall('GET', key)
-  if type(value) == 'string' and value:sub(1, 7) == 'baton1 ' then
-    for line in value:gmatch('[^\n]+') do
-      local record, granted, rest = line:match('^([^\t]+)\t(%d+)(.*)')
-      local holder = record and parse(record)
-      local deadline, notBefore, revoked = (rest or ''):match('^\t(%d+)\t(%d+)\t([01])$')
-      if not holder or rest ~= '' and not deadline then
-        lock.foreign = true
-        break
-      elseif deadline then
-        holder.deadline, holder.notBefore, holder.revoked = deadline + 0, notBefore + 0, revoked == '1'
-      else
-        local left = call('PTTL', key)
-        holder.deadline = now + (left < 0 and holder.life or left + 1)
-        lock.dirty = left < 0
-      end
-      holder.fence = granted
-      if ending(holder) > now then
-        lock.holders[#lock.holders + 1] = holder
-      else
-        lock.dirty = true
-      end
-    end
-  elseif value then
-    lock.foreign = true
-  end
-  if lock.foreign then
-    lock.holders = {}
-  end
-  return lock
-end
-
-local function line(holder)
-  return format('%s\t%s\t%d\t%d\t%d', holder.record, holder.fence, holder.deadline, holder.notBefore, holder.revoked and 1 or 0)
-end
-
-local function find(lock, id)
-  for j, holder in ipairs(lock.holders) do
-    if holder.id == id then
-      return holder, j
-    end
-  end
 end
 
 local function conflict(a, b)
@@ -176,10 +101,11 @@ local function refusal(lock, ticket)
   end
   local soonest, shown = -1, {}
   for j, holder in ipairs(lock.holders) do
-    if j == 1 or ending(holder) - now < soonest then
-      soonest = ending(holder) - now
+    local left = ending(holder) - now
+    soonest = (j == 1 or left < soonest) and left or soonest
+    if j <= 3 then
+      shown[j] = line(holder)
     end
-    shown[j] = j <= 3 and line(holder) or nil
   end
   return 'busy', ticket, soonest, now, table.concat(shown, '\n')
 end
@@ -267,7 +193,7 @@ local function restore(lock, claim, granted, left)
   for _, holder in ipairs(lock.holders) do
     if not conflict(claim, holder) then
       kept[#kept + 1] = holder
-    elseif holder.fence + 0 > granted + 0 then
+    elseif (holder.fence or string.match(holder.line, '\t(%d+)')) + 0 > granted + 0 then
       return nil
     end
   end
@@ -329,26 +255,6 @@ local function revoke(lock, claim, atOnce)
   end
 end
 
-local function save(lock)
-  if lock.left and not first(lock) then
-    call('ZREMRANGEBYSCORE', lock.queue, format('%d', -(now + WAITER_LIFE)), '0')
-  end
-  local only = lock.holders[1]
-  if not lock.dirty or lock.foreign then
-    return
-  elseif not only then
-    call('DEL', lock.key)
-  elseif #lock.holders == 1 and only.mode == 'x' and only.notBefore <= now and not only.revoked then
-    call('SET', lock.key, only.record .. '\t' .. only.fence, 'PX', format('%d', only.deadline - now))
-  else
-    local lines, last = {}, 0
-    for j, holder in ipairs(lock.holders) do
-      lines[j], last = line(holder), math.max(last, ending(holder))
-    end
-    call('SET', lock.key, table.concat(lines, '\n'), 'PX', format('%d', last - now))
-  end
-end
-
 for i = 1, n do
   if ARGV[i + 3] then
     local kind, lock = kinds:sub(i, i), load(i)
@@ -374,6 +280,9 @@ for i = 1, n do
 end
 
 for _, lock in pairs(locks) do
+  if lock.left and not first(lock) then
+    call('ZREMRANGEBYSCORE', lock.queue, format('%d', -(now + WAITER_LIFE)), '0')
+  end
   save(lock)
 end
 if drawn > 1 then
