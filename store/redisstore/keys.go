@@ -47,9 +47,6 @@ func (k keyspace) tag(lockKey []byte) string {
 
 func (k keyspace) state(tag string) string { return k.prefix + tag + "\xffstate" }
 
-// calm has the run id, so that a client which knew another server never finds it.
-func (k keyspace) calm(run string) string { return k.prefix + "\xffcalm" + run }
-
 func (k keyspace) appendQueue(b []byte, tag, name string) []byte {
 	b = append(append(b, k.prefix...), tag...)
 	if len(name) > longName {

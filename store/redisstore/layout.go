@@ -38,6 +38,8 @@ var (
 	guardLua string
 	//go:embed lua/batch.lua
 	batchLua string
+	//go:embed lua/relay.lua
+	relayLua string
 	//go:embed lua/holders.lua
 	holdersLua string
 	//go:embed lua/queue.lua
@@ -45,7 +47,7 @@ var (
 	//go:embed lua/inspect.lua
 	inspectLua string
 
-	batchScript = sync.OnceValue(func() *script { return newScript(guardLua + batchLua + holdersLua + queueLua) })
+	batchScript = sync.OnceValue(func() *script { return newScript(guardLua + batchLua + relayLua + holdersLua + queueLua) })
 )
 
 // ownLayout keeps the holders in a string and the waiters in a sorted set.
@@ -59,6 +61,12 @@ func (ownLayout) appendHelper(b []byte, k keyspace, tag string, c *driver.Claim)
 	return k.appendQueue(b, tag, c.Name)
 }
 
-func (ownLayout) await(_ context.Context, s *session, _ string, foreign bool) bool {
+func (ownLayout) await(ctx context.Context, s *session, name string, foreign bool) bool {
+	if s.keys.cluster {
+		// Word that crosses the Cluster's bus is late, at times by 40 ms.
+		if n, err := s.nodeFor(ctx, s.keys.appendLock(nil, name)); err == nil {
+			n.plain.want(s.channel, false, s.hear)
+		}
+	}
 	return s.listen() && !foreign
 }

@@ -16,21 +16,21 @@ import (
 // A node is one primary, as one session knows it.
 type node struct {
 	batcher
-	session *session
-	patient link
-	sharded *subscriber
-	hasty   link // for a caller that waits in go-redis though it can be cancelled
+	session        *session
+	patient        link
+	plain, sharded *subscriber // in a Cluster
+	hasty          link        // for a caller that waits in go-redis though it can be cancelled
 
 	view    atomic.Pointer[view]
 	lastTag atomic.Pointer[string]
 }
 
 func newNode(s *session, rdb *redis.Client) *node {
-	n := &node{session: s, sharded: newSubscriber(s.open, rdb, true)}
+	n := &node{session: s, plain: newSubscriber(s.open, rdb, false), sharded: newSubscriber(s.open, rdb, true)}
 	n.patient.init(s.open, rdb, callTimeout)
 	n.hasty.init(s.open, rdb, hotTimeout)
 	n.batcher = batcher{send: n.send, open: s.open, idle: make(chan *batch)}
-	n.view.Store(n.newView(view{run: noRun, voucher: noVoucher}))
+	n.view.Store(s.newView(facts{run: noRun, voucher: noVoucher}))
 	return n
 }
 
@@ -113,7 +113,7 @@ func (n *node) exchange(calls []call, load, hasty bool) {
 		}
 	}
 	for _, c := range calls {
-		n.deliver(c, sent, unacknowledged)
+		n.deliver(c, v, sent, unacknowledged)
 	}
 }
 
@@ -180,8 +180,8 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 			args = append(args, &o.counter)
 		}
 	}
-	if len(ops) == 1 && (ops[0].kind == try || ops[0].kind == wait) && v.calmKey != "" {
-		args = append(args, v.calmKey)
+	if len(ops) == 1 && (ops[0].kind == try || ops[0].kind == wait) && v.calm != "" {
+		args = append(args, n.session.keys.prefix+ops[0].tag+v.calm)
 	}
 	args[2] = len(args) - 3
 	args = append(args, kinds, life, v.settings)
@@ -198,14 +198,14 @@ func (n *node) arguments(ops []*op, v *view, load bool) []any {
 
 // deliver sets the results of one call. unacknowledged is what becomes of its
 // grants and renewals if they need a replica.
-func (n *node) deliver(c call, sent time.Time, unacknowledged error) {
+func (n *node) deliver(c call, v *view, sent time.Time, unacknowledged error) {
 	for _, o := range c.ops {
 		o.result = result{sent: sent}
 	}
 	var a *answer
 	reply, err := c.cmd.Result()
 	if err == nil {
-		a, err = decode(reply, c.ops)
+		a, err = decode(reply, v, c.ops)
 	}
 	if err != nil {
 		for _, o := range c.ops {
@@ -215,7 +215,7 @@ func (n *node) deliver(c call, sent time.Time, unacknowledged error) {
 	}
 	n.learn(a)
 	s := n.session
-	needsReplica := s.replicas > 0 || s.replicas == anyReplica && a.replicas > 0
+	needsReplica := s.replicas > 0 || s.replicas == anyReplica && a.replicated
 	for _, o := range c.ops {
 		o.call = a
 		switch {

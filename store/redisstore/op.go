@@ -59,14 +59,14 @@ type result struct {
 
 // An answer is what a script call says about itself.
 type answer struct {
-	fence    int64
-	run      string
-	voucher  string
-	replicas int64
-	gate     string // why nothing is granted
-	pause    time.Duration
-	policy   string
-	word     string // for this session's other claims
+	fence      int64
+	run        string
+	voucher    string
+	replicated bool
+	gate       string // why nothing is granted
+	pause      time.Duration
+	policy     string
+	word       string // for this session's other claims
 }
 
 // fields is an array in a script's reply. What is missing reads as zero.
@@ -83,10 +83,10 @@ func (f fields) int(i int) int64    { return at[int64](f, i) }
 func (f fields) text(i int) string  { return at[string](f, i) }
 func (f fields) array(i int) fields { return at[[]any](f, i) }
 
-// decode hands the reply of one script call to its operations.
-func decode(reply any, ops []*op) (*answer, error) {
+// decode hands the reply of one script call, made with v, to its operations.
+func decode(reply any, v *view, ops []*op) (*answer, error) {
 	if fence, plain := reply.(int64); plain {
-		return &answer{fence: fence}, nil
+		return &answer{fence: fence, replicated: v.replicated}, nil
 	}
 	f := fields(at[[]any](fields{reply}, 0))
 	if len(f) < 6 {
@@ -103,7 +103,7 @@ func decode(reply any, ops []*op) (*answer, error) {
 	run := f.text(1)
 	cut := min(len(run), len(noRun))
 	return &answer{
-		fence: f.int(0), run: run[:cut], voucher: run[cut:], replicas: f.int(2),
+		fence: f.int(0), run: run[:cut], voucher: run[cut:], replicated: f.int(2) > 0,
 		gate: f.text(3), pause: duration(f.int(4)), policy: f.text(4), word: f.text(5),
 	}, nil
 }

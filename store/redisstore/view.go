@@ -9,15 +9,20 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// A view is what a node last said of itself. guard.lua describes its fields.
-type view struct {
+// facts are what a node has said of itself. A script repeats them only when the
+// caller's are out of date.
+type facts struct {
 	run        string // the start of its run id
 	reborn     bool   // it has had another
 	replicated bool
-	voucher    string
-	calm       bool   // its last word on the guard was that nothing is amiss
-	calmKey    string // set if a lone acquire may then skip the guard
-	settings   string // all that, and the session's options, as the guard reads them
+	voucher    string // of a Cluster node: see guard.lua
+}
+
+// A view is facts, in the forms that a call needs.
+type view struct {
+	facts
+	settings string // with the session's options, as guard.lua reads them
+	calm     string // the end of the calm key; empty if the guard must always run
 }
 
 var (
@@ -32,32 +37,38 @@ func flag(on bool) byte {
 	return 0
 }
 
-func (n *node) newView(v view) *view {
-	s := n.session
-	b := append([]byte(v.run), flag(v.reborn))
+func (s *session) newView(f facts) *view {
+	b := append([]byte(f.run), flag(f.reborn))
 	b = binary.BigEndian.AppendUint64(b, math.Float64bits(float64(millis(s.restartGrace))))
-	b = append(b, flag(!s.skipChecks), flag(s.replicas == anyReplica), flag(s.keys.cluster))
-	v.settings = string(b) + s.id + s.keys.channels() + v.voucher
+	b = append(b, flag(!s.skipChecks), flag(s.replicas == anyReplica), flag(s.keys.cluster), flag(f.replicated))
+	return &view{facts: f, settings: string(b) + s.id + s.keys.channels() + f.voucher, calm: s.calmSuffix(f)}
+}
+
+// calmSuffix has the facts in it, so that a client finds the key only if one that
+// knows the same has set it.
+func (s *session) calmSuffix(f facts) string {
 	// What is calm under other options need not be under the default ones.
-	usual := s.layout == ownLayout{} && !s.keys.cluster && !s.skipChecks && s.replicas == anyReplica && s.restartGrace == driver.DefaultLease
-	if usual && v.calm {
-		v.calmKey = s.keys.calm(v.run)
+	usual := s.layout == ownLayout{} && !s.skipChecks && s.replicas == anyReplica && s.restartGrace == driver.DefaultLease
+	// Outside a Cluster, a promoted replica would have the key and the same client.
+	if !usual || f.run == noRun || f.replicated && !s.keys.cluster {
+		return ""
 	}
-	return &v
+	return "\xffcalm" + f.run + string('0'+flag(f.reborn)+2*flag(f.replicated))
 }
 
 // learn updates the view. A new run id means a restart or a failover, after
 // which every claim wants checking.
 func (n *node) learn(a *answer) {
-	old := n.view.Load()
-	run := cmp.Or(a.run, old.run) // a bare fence comes from the same server, with no replicas
-	calm := a.gate == "" && a.replicas == 0
-	if len(run) != len(noRun) || a.fence == 0 || run == old.run && old.replicated == (a.replicas > 0) && a.voucher == "" && old.calm == calm {
+	if len(a.run) != len(noRun) || a.fence == 0 {
 		return
 	}
-	changed := old.run != noRun && run != old.run
-	next := n.newView(view{run: run, reborn: old.reborn || changed, replicated: a.replicas > 0, calm: calm, voucher: cmp.Or(a.voucher, noVoucher)})
-	if n.view.CompareAndSwap(old, next) && changed {
+	old := n.view.Load()
+	changed := old.run != noRun && a.run != old.run
+	f := facts{run: a.run, reborn: old.reborn || changed, replicated: a.replicated, voucher: a.voucher}
+	if !changed && f.replicated == old.replicated {
+		f.voucher = cmp.Or(f.voucher, old.voucher)
+	}
+	if f.voucher = cmp.Or(f.voucher, noVoucher); f != old.facts && n.view.CompareAndSwap(old, n.session.newView(f)) && changed {
 		n.session.listener.CheckAll()
 	}
 }

@@ -157,3 +157,37 @@ func TestRapidCyclesLeaveNoRenewalAndNoKey(t *testing.T) {
 		}
 	}
 }
+
+// Hand-overs in a full semaphore do not look at the other holders.
+func TestBusySemaphoreGetsADeadHoldersPermitBack(t *testing.T) {
+	t.Parallel()
+	server, permit := soloServer(t), baton.Permits(1, 2)
+	dead := connect(t, server.URL())
+	soloLock(t, dead, "s", permit, baton.Lease(time.Second))
+	must(t, dead.Close())
+
+	ctx, both := context.WithTimeout(t.Context(), 1500*time.Millisecond+soloSlack)
+	defer both()
+	inside, results := make(chan struct{}), make(chan error)
+	for range 6 {
+		c := connect(t, server.URL())
+		go func() {
+			var err error
+			for err == nil {
+				err = c.Do(ctx, "s", func(context.Context, *baton.Hold) error {
+					select {
+					case inside <- struct{}{}:
+					case <-inside:
+						both()
+					case <-time.After(2 * time.Millisecond):
+					}
+					return nil
+				}, permit)
+			}
+			results <- err
+		}()
+	}
+	for range 6 {
+		wantErr(t, <-results, context.Canceled)
+	}
+}

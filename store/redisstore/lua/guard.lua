@@ -3,22 +3,27 @@
 --
 -- KEYS[1] is the state key: the last fence, then what has been seen of the
 -- server. It keeps facts, not decisions, since clients differ in their settings.
--- ARGV[3] has 20 bytes of the caller's settings, its session, the start of the
--- channels, and 15 bytes of voucher.
+-- ARGV[3] has 21 bytes of what the caller knows and wants (see view.go), its
+-- session, the start of the channels, and 15 bytes of voucher.
 --
--- It returns the time in ms; the fence; the rest of the state, for a caller that
--- draws more fences; the server's run id, and any new voucher; its number of replicas; whether that
--- is news to the caller; why nothing may be granted, if so; a detail of that;
--- whether holders may put their claims back; and whether it has just found that
--- the server cannot evict.
+-- It returns:
+--   the time in ms;
+--   a fence, after which one more for each operation is the caller's too;
+--   the rest of the state, for a caller that draws still more;
+--   the server's run id, and any new voucher; its number of replicas;
+--   whether any of that, or what follows, is news to the caller;
+--   why nothing may be granted, if so, and a detail of that;
+--   whether holders may put their claims back;
+--   for how many ms the next callers may skip the guard, if that is worth saying.
 local function guard(granting)
   local FACTS = '>I6c8I6BBBBBI6dI6c8B'
   local VOUCHER = '>I6Bd'
   local LEASE, BRIEF, RECENT = 15000, 3000, 60000
+  local FRESH, VOUCHED = 5, 100
   local NO_RUN = '\0\0\0\0\0\0\0\0'
   local ORPHANED, PROMOTED, DEPOSED = 1, 2, 3
 
-  local known, reborn, grace, checks, watchReplicas, cluster = struct.unpack('>c8BdBBB', ARGV[3])
+  local known, reborn, grace, checks, watchReplicas, cluster, replicated = struct.unpack('>c8BdBBBB', ARGV[3])
   local clock = redis.call('TIME')
   local micros = clock[1] * 1000000 + clock[2]
   local now = (micros - micros % 1000) / 1000
@@ -34,18 +39,19 @@ local function guard(granting)
     version, fence, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream, sentinels =
       struct.unpack('>BI8' .. FACTS, state)
   end
+  local busy = micros - fence < 200000
   fence = fence < micros and micros or fence + 1
 
   -- No server restarts within 5 ms, so what INFO said stands for that long. But
   -- one that can evict does so at any time.
-  local stale = now - checked >= 5 or now < checked
+  local stale = now - checked >= FRESH or now < checked
   local gate, detail, voucher
   if stale and cluster == 1 and evicts == 0 and known == run then
     -- Each slot has its own state, and would ask INFO on nearly every call. So the
     -- caller passes on what another slot has just seen of this node. That stands
     -- for longer, since a restarted Cluster node serves nothing for 2 s.
     local seen, online, evictions = struct.unpack(VOUCHER, ARGV[3], #ARGV[3] - 14)
-    if now >= seen and now - seen < 100 and online == replicas and evictions == evicted then
+    if now >= seen and now - seen < VOUCHED and online == replicas and evictions == evicted then
       stale, checked = false, math.max(checked, seen)
     end
   end
@@ -145,7 +151,7 @@ local function guard(granting)
   end
 
   local facts = struct.pack(FACTS, checked, run, started, hadPast, opened, evicts, replicas, failover, pausedUntil, evicted, evictedAt, stream, sentinels)
-  state = struct.pack('>BI8', version, fence) .. facts
+  state = struct.pack('>BI8', version, fence + #ARGV[1]) .. facts
   local refused = redis.pcall('SET', KEYS[1], state).err
   if refused then
     if not refused:find('OOM', 1, true) then
@@ -162,5 +168,7 @@ local function guard(granting)
   if failover == DEPOSED and watchReplicas == 1 and checks == 1 then
     gate, detail = 'deposed', LEASE
   end
-  return now, fence, facts, voucher and run .. voucher or run, replicas, gate or voucher or replicas > 0 or run ~= known, gate, detail, restoring, checks == 1 and stale and evicts == 0
+  local news = gate or voucher or (replicas > 0) ~= (replicated == 1) or run ~= known
+  local calmFor = busy and not news and checks == 1 and evicts == 0 and checked + (cluster == 1 and VOUCHED or FRESH) - now
+  return now, fence, facts, voucher and run .. voucher or run, replicas, news, gate, detail, restoring, calmFor
 end

@@ -6,7 +6,7 @@ local locks = {}
 local function setMode(claim, text, at)
   local letter = sub(text, at, at)
   if letter == 'p' then
-    local permits, limit = string.match(text, '^(%d+)/(%d+) ', at + 1)
+    local permits, limit = match(text, '^(%d+)/(%d+) ', at + 1)
     if not permits then
       return nil
     end
@@ -19,7 +19,7 @@ local function setMode(claim, text, at)
 end
 
 local function parse(record)
-  local term, ms, minHold = string.match(record, '^ %S+ ([lt])(%d+) (%d+) ', 45)
+  local term, ms, minHold = match(record, '^ %S+ ([lt])(%d+) (%d+) ', 45)
   return term and setMode({record = record, id = sub(record, 8, 33), session = sub(record, 35, 44), mode = '', fixed = term == 't',
     life = ms + 0, minHold = minHold + 0, permits = 0, limit = 0, deadline = 0, notBefore = 0, fence = ''}, record, 46)
 end
@@ -31,16 +31,16 @@ end
 -- skim reads as much of the line at a position as it takes to see who fits, and
 -- returns where the next starts. Most holders are written back as they were.
 local function skim(value, at, lock)
-  local tab = string.find(value, '\t', at, true)
+  local tab = find(value, '\t', at, true)
   if not tab then
     return nil
   end
-  local deadline, notBefore, after = string.match(value, '^\t%d+\t(%d+)\t(%d+)\t[01]()', tab)
+  local deadline, notBefore, after = match(value, '^\t%d+\t(%d+)\t(%d+)\t[01]()', tab)
   if deadline then
     return setMode({line = sub(value, at, after - 1), id = sub(value, at + 7, at + 32), mode = '', permits = 0, limit = 0,
       deadline = deadline + 0, notBefore = notBefore + 0}, value, at + 45), after + 1
   end
-  local holder = at == 1 and string.find(value, '^\t%d+$', tab) and parse(sub(value, 1, tab - 1))
+  local holder = at == 1 and find(value, '^\t%d+$', tab) and parse(sub(value, 1, tab - 1))
   if holder then
     local left = call('PTTL', lock.key)
     holder.fence, holder.deadline, lock.dirty = sub(value, tab + 1), now + (left < 0 and holder.life or left + 1), left < 0
@@ -53,10 +53,11 @@ local function expand(holder)
   if not holder.line then
     return holder
   end
-  local record, granted, revoked = string.match(holder.line, '^([^\t]+)\t(%d+).*(.)$')
-  local whole = parse(record)
+  local text = holder.line
+  local tab = find(text, '\t', 1, true)
+  local whole = parse(sub(text, 1, tab - 1))
   if whole then
-    whole.fence, whole.revoked, whole.deadline, whole.notBefore = granted, revoked == '1', holder.deadline, holder.notBefore
+    whole.fence, whole.revoked, whole.deadline, whole.notBefore = match(text, '^%d+', tab + 1), sub(text, -1) == '1', holder.deadline, holder.notBefore
   end
   return whole
 end
@@ -100,7 +101,7 @@ local function line(holder)
     format('%s\t%s\t%d\t%d\t%d', holder.record, holder.fence, holder.deadline, holder.notBefore, holder.revoked and 1 or 0)
 end
 
-local function find(lock, id)
+local function holderOf(lock, id)
   local holders = lock.holders
   for j = 1, #holders do
     local holder = holders[j].id == id and expand(holders[j])

@@ -1,13 +1,7 @@
--- The general case, for the operations that batch.lua left open.
---
--- The lock key alone says who holds. The queue key is a sorted set: a waiter's
--- record has its ticket as score; a session that waits, and an id that is
--- barred, have their deadline, negated.
+-- The general case, for the operations that are still open.
 local BARRED_LIFE = 15000
-local caller, channel = ARGV[3]:sub(21, 30), ARGV[3]:sub(31, -16)
 local words = {}
 
-local drawn = 0
 local function nextFence()
   drawn = drawn + 1
   return fence + drawn - 1
@@ -115,7 +109,7 @@ local function acquire(lock, claim, queue)
     return 'lost'
   end
   handOver(lock)
-  local holder = find(lock, claim.id)
+  local holder = holderOf(lock, claim.id)
   if holder and (holder.revoked or holder.deadline <= now) then
     return 'lost'
   elseif not holder and not gate and fits(lock, claim) and not first(lock) then
@@ -163,7 +157,7 @@ end
 
 local function release(lock, claim, granted, unused, unsure)
   -- While claims can be put back, one that is missing was forgotten, not lost.
-  local holder, j = find(lock, claim.id)
+  local holder, j = holderOf(lock, claim.id)
   local forgotten = restoring and not holder and granted ~= '0' and not lock.foreign and not barred(lock, claim.id)
   if unsure or restoring and not unused then
     keepQueue(lock, claim.id, BARRED_LIFE)
@@ -206,7 +200,7 @@ end
 
 local function renew(lock, claim, granted, terms)
   local ms, left = terms:match('^(%d+) (%d+)$')
-  local holder = find(lock, claim.id) or restore(lock, claim, granted, left + 0)
+  local holder = holderOf(lock, claim.id) or restore(lock, claim, granted, left + 0)
   if not holder or holder.deadline <= now then
     return 'lost'
   elseif holder.revoked then
@@ -219,7 +213,7 @@ local function renew(lock, claim, granted, terms)
 end
 
 local function downgrade(lock, claim)
-  local holder = find(lock, claim.id)
+  local holder = holderOf(lock, claim.id)
   if not holder or holder.deadline <= now then
     return 'lost'
   elseif holder.revoked then
@@ -232,7 +226,7 @@ end
 
 -- setFence is for a quorum, whose servers each draw a fence and then take the highest.
 local function setFence(lock, claim, granted)
-  local holder = find(lock, claim.id)
+  local holder = holderOf(lock, claim.id)
   if not holder or holder.deadline <= now then
     return 'lost'
   end
@@ -241,7 +235,7 @@ local function setFence(lock, claim, granted)
 end
 
 local function revoke(lock, claim, atOnce)
-  local holder, j = find(lock, claim.id)
+  local holder, j = holderOf(lock, claim.id)
   if holder then
     holder.revoked, holder.notBefore, lock.dirty = true, 0, true
     tell(holder)
@@ -257,9 +251,9 @@ end
 
 for i = 1, n do
   if ARGV[i + 3] then
-    local kind, lock = kinds:sub(i, i), load(i)
-    local record, granted = ARGV[i + 3]:match('^([^\t]+)\t?(%d*)')
-    local claim, outcome = parse(record)
+    local kind, lock, given = sub(kinds, i, i), load(i), ARGV[i + 3]
+    local tab = find(given, '\t', 1, true) or #given + 1
+    local claim, granted, outcome = parse(sub(given, 1, tab - 1)), sub(given, tab + 1), nil
     if kind == 'a' or kind == 'A' or kind == 'w' or kind == 'W' then
       outcome = {i, acquire(lock, claim, kind == 'w' or kind == 'W')}
     elseif kind == 'r' or kind == 'R' or kind == 'u' or kind == 'U' then
@@ -285,12 +279,12 @@ for _, lock in pairs(locks) do
   end
   save(lock)
 end
-if drawn > 1 then
+if drawn > n then
   call('SET', KEYS[1], struct.pack('>BI8', 1, fence + drawn - 1) .. facts)
 end
 for session, list in pairs(words) do
   if session == caller then
-    reply[6] = table.concat(list, '\n')
+    reply[6] = reply[6] .. table.concat(list, '\n')
   else
     -- The caller may have no right to publish. Waiters poll as well.
     redis.pcall('PUBLISH', channel .. session, table.concat(list, '\n'))

@@ -241,7 +241,7 @@ local function revoke(c, atOnce)
     if restoring then
       bar(c)
     end
-    redis.pcall('PUBLISH', string.sub(ARGV[3], 31, -16) .. string.sub(c.record, 35, 44), c.id)
+    redis.pcall('PUBLISH', string.sub(ARGV[3], 32, -16) .. string.sub(c.record, 35, 44), c.id)
   end
 end
 
