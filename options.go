@@ -23,16 +23,16 @@ type Option func(*terms)
 
 // terms are the options of one call.
 type terms struct {
-	mode           driver.Mode
 	permits, limit int
 	label          string
 	wait           time.Duration
 	life           time.Duration // the lease or the TTL; zero until one is given
-	fixed          bool
-	reentrant      bool
 	atLeast        time.Duration
 	atMost         time.Duration
 	grace          time.Duration
+	mode           driver.Mode
+	fixed          bool
+	reentrant      bool
 	err            error // the first bad option
 }
 

@@ -21,8 +21,8 @@ const (
 
 // resend calls send until the store answers, ctx ends, or enough was tried.
 func (c *Client) resend(ctx context.Context, send func() error) error {
-	start := c.now()
 	var outage error
+	var since instant
 	for pause := time.Duration(0); ; pause = 2*pause + 10*time.Millisecond {
 		err := send()
 		if err == nil {
@@ -34,7 +34,10 @@ func (c *Client) resend(ctx context.Context, send func() error) error {
 		if !errors.Is(err, ErrUnavailable) {
 			return err
 		}
-		enough := outage != nil && c.now()+pause-start > resendFor
+		if outage == nil {
+			since = c.now()
+		}
+		enough := outage != nil && c.now()+pause-since > resendFor
 		outage = err
 		if enough || !sleep(ctx, pause) {
 			return interrupted(outage, ctx.Err())
