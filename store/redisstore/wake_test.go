@@ -158,15 +158,16 @@ func TestRapidCyclesLeaveNoRenewalAndNoKey(t *testing.T) {
 	}
 }
 
-// Hand-overs in a full semaphore do not look at the other holders.
+// Hand-overs in a full semaphore look at no holder but the first.
 func TestBusySemaphoreGetsADeadHoldersPermitBack(t *testing.T) {
 	t.Parallel()
-	server, permit := soloServer(t), baton.Permits(1, 2)
+	server, permit := soloServer(t), baton.Permits(1, 3)
+	soloLock(t, connect(t, server.URL()), "s", permit)
 	dead := connect(t, server.URL())
-	soloLock(t, dead, "s", permit, baton.Lease(time.Second))
+	soloLock(t, dead, "s", permit, baton.Lease(500*time.Millisecond))
 	must(t, dead.Close())
 
-	ctx, both := context.WithTimeout(t.Context(), 1500*time.Millisecond+soloSlack)
+	ctx, both := context.WithTimeout(t.Context(), 700*time.Millisecond+soloSlack)
 	defer both()
 	inside, results := make(chan struct{}), make(chan error)
 	for range 6 {
