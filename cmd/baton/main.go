@@ -12,12 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"github.com/batonlock/baton/internal/job"
 )
 
 func main() {
-	job.Init()
 	exitWith(newRootCommand().Execute())
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // endSignals end a process that does not handle them.
-var endSignals = []syscall.Signal{
+var endSignals = []os.Signal{
 	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
 	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
 }

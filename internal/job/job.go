@@ -69,8 +69,9 @@ func NewRunner() (*Runner, error) {
 	syscall.CloseOnExec(ends[0])
 	_ = syscall.SetNonblock(ends[0], true) // lets Close interrupt a read
 	r := &Runner{link: link{os.NewFile(uintptr(ends[0]), "link")}}
+	// One processor is all that it needs, and is the quickest to set up.
 	r.watchdog, err = syscall.ForkExec(self, []string{watchdogName, strconv.Itoa(ends[1])},
-		&syscall.ProcAttr{Files: stdio, Sys: &syscall.SysProcAttr{Setpgid: true}})
+		&syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: stdio, Sys: &syscall.SysProcAttr{Setpgid: true}})
 	if err != nil {
 		_ = r.link.Close()
 		return nil, fmt.Errorf("start the watchdog: %w", err)

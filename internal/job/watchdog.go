@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
@@ -31,8 +32,9 @@ const (
 	never = instant(math.MaxInt64)
 )
 
-// Init must be the first call in main. In a watchdog it does not return.
-func Init() {
+// In a watchdog this does not return. The command waits for it to start, so it
+// comes before the packages that only main needs are set up.
+func init() {
 	if len(os.Args) != 2 || os.Args[0] != watchdogName {
 		return
 	}
@@ -65,8 +67,6 @@ type watchdog struct {
 
 func (w *watchdog) serve() {
 	runtime.LockOSThread() // the parent-death signal follows the forking thread
-	// Caught rather than ignored, since the command would inherit that.
-	Notify(make(chan os.Signal, 1))
 	adoptOrphans()
 	tty := openTerminal()
 	programGroup, _ := unix.Getpgid(os.Getppid())
@@ -80,6 +80,9 @@ func (w *watchdog) serve() {
 	var errno syscall.Errno
 	switch err := w.start(tty, order.Foreground); {
 	case err == nil:
+		// Not sooner, or the command would inherit this. A signal that comes first
+		// ends the command with the watchdog, as KILL does at any time.
+		signal.Ignore(endSignals...)
 		w.link.send(message{Kind: reportStarted, Value: int64(w.pid)})
 		w.watch()
 		last.Value, last.Cut = int64(w.status), w.cut
@@ -183,7 +186,7 @@ func (w *watchdog) obey(order message) {
 			w.resumes++
 			w.enforce() // a job whose time is up must die before it can wake
 		}
-		w.signalled = w.signalled || slices.Contains(endSignals, sig)
+		w.signalled = w.signalled || slices.Contains(endSignals, os.Signal(sig))
 		_ = syscall.Kill(-w.pid, sig)
 	}
 }
