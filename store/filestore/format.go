@@ -66,11 +66,17 @@ type snapshot struct {
 	queue embedded.Queue
 }
 
-func (s *snapshot) encode() []byte {
+func (s stamp) encode() []byte {
 	var w writer
 	w.text(s.boot)
 	w.time(s.now)
 	w.time(s.wall)
+	return w
+}
+
+func (s *snapshot) encode() []byte {
+	const usualRecord = 160
+	w := slices.Grow(writer(s.stamp.encode()), len(s.name)+usualRecord*(1+len(s.queue.Holders)+len(s.queue.Waiters)))
 	w.text(s.name)
 	w.records(s.queue.Holders)
 	w.records(s.queue.Waiters)
@@ -83,7 +89,7 @@ func (s *snapshot) encode() []byte {
 }
 
 func decodeSnapshot(value []byte) (s snapshot, err error) {
-	r := reader{rest: value}
+	r := newReader(value)
 	s.boot, s.now, s.wall, s.name = r.text(), r.time(), r.time(), r.text()
 	s.queue.Holders, s.queue.Waiters = r.records(), r.records()
 	for n := r.length(); n > 0 && !r.bad; n-- {
@@ -110,7 +116,7 @@ func (v reservation) encode() []byte {
 }
 
 func decodeReservation(value []byte) (reservation, error) {
-	r := reader{rest: value}
+	r := newReader(value)
 	v := reservation{boot: r.text(), base: r.number(), ceiling: r.number()}
 	return v, r.finish()
 }
@@ -166,9 +172,12 @@ func (w *writer) records(records []embedded.Record) {
 
 // A reader returns zeros for what it cannot read, and reports that in finish.
 type reader struct {
-	rest []byte
-	bad  bool
+	rest  []byte
+	whole string // texts are cut from this one copy
+	bad   bool
 }
+
+func newReader(value []byte) reader { return reader{rest: value, whole: string(value)} }
 
 func (r *reader) finish() error {
 	if r.bad || len(r.rest) > 0 {
@@ -202,7 +211,7 @@ func (r *reader) length() int {
 
 func (r *reader) text() string {
 	n := r.length()
-	s := string(r.rest[:n])
+	s := r.whole[len(r.whole)-len(r.rest):][:n]
 	r.rest = r.rest[n:]
 	return s
 }
@@ -217,7 +226,12 @@ func (r *reader) time() time.Time {
 func (r *reader) flag() bool { return r.within(r.number(), 1) == 1 }
 
 func (r *reader) records() (records []embedded.Record) {
-	for n := r.length(); n > 0 && !r.bad; n-- {
+	const fields = 17 // each takes a byte at least
+	n := r.within(r.number(), len(r.rest)/fields)
+	if n > 0 {
+		records = make([]embedded.Record, 0, n+1) // room for one who joins
+	}
+	for ; n > 0 && !r.bad; n-- {
 		var rec embedded.Record
 		c := &rec.Claim
 		c.ID, rec.Session = r.text(), r.text()

@@ -65,12 +65,14 @@ func (s *Store) change(c *cell, step func(*snapshot, time.Time) error) (err erro
 	if err := step(&snap, at.now); err != nil {
 		return err
 	}
-	switch {
-	case !snap.queue.Expiry().After(at.now):
+	if !snap.queue.Expiry().After(at.now) {
 		return c.remove(durable)
-	case snap.boot == at.boot && bytes.Equal(snap.encode(), c.value):
-		return nil
 	}
+	before := snap.stamp
 	snap.stamp = at
-	return c.write(snap.encode(), durable || outlivesBoot(&snap.queue, at.now))
+	value := snap.encode()
+	if before.boot == at.boot && bytes.Equal(value[len(at.encode()):], bytes.TrimPrefix(c.value, before.encode())) {
+		return nil // only the stamp would change
+	}
+	return c.write(value, durable || outlivesBoot(&snap.queue, at.now))
 }
