@@ -17,13 +17,13 @@ const pauseWait = driver.WaiterLife + 100*time.Millisecond
 // hold. A store that is down at the start gives [ErrUnavailable]; a caller that
 // is already in line waits through an outage.
 func (c *Client) Lock(ctx context.Context, name string, opts ...Option) (*Hold, error) {
-	h, err := c.acquire(ctx, name, opts, true)
+	h, err := c.lock(ctx, name, opts, forever)
 	return h, failed("lock", name, err)
 }
 
 // TryLock is like Lock, but returns [ErrBusy] at once unless [Wait] is given.
 func (c *Client) TryLock(ctx context.Context, name string, opts ...Option) (*Hold, error) {
-	h, err := c.acquire(ctx, name, opts, false)
+	h, err := c.lock(ctx, name, opts, 0)
 	return h, failed("lock", name, err)
 }
 
@@ -52,32 +52,24 @@ func join(a, b error) error {
 	return errors.Join(a, b)
 }
 
-func (c *Client) acquire(ctx context.Context, name string, opts []Option, waits bool) (*Hold, error) {
-	k := &claim{client: c}
-	t := &k.terms
-	if err := join(checkName(name), t.apply(opts)); err != nil {
+// lock waits for so long, unless an option says otherwise.
+func (c *Client) lock(ctx context.Context, name string, opts []Option, wait time.Duration) (*Hold, error) {
+	k := &claim{client: c, terms: terms{wait: wait}}
+	if err := join(checkName(name), k.terms.apply(opts)); err != nil {
 		return nil, err
 	}
-	if !waits && t.wait == forever {
-		t.wait = 0
-	}
+	return c.acquire(ctx, k, name)
+}
+
+// acquire takes name on the terms that a new claim has.
+func (c *Client) acquire(ctx context.Context, k *claim, name string) (*Hold, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	if outer := c.heldUnder(ctx, name); outer != nil {
-		return outer.claim.reenter(ctx, t)
+		return outer.claim.reenter(ctx, &k.terms)
 	}
-	k.spec = driver.Claim{
-		Name: name, Owner: c.owner,
-		Mode: t.mode, Permits: t.permits, Limit: t.limit,
-		Life: k.storeLife(t.life, 0), Fixed: t.fixed, MinHold: t.atLeast,
-	}
-	k.spec.Owner.Label = t.label
-	k.hold = Hold{claim: k, parent: ctx, mode: t.mode}
-	if t.wait != 0 {
-		k.wake = make(chan struct{}, 1)
-	}
-
+	k.describe(ctx, name)
 	take := (*Client).take
 	if c.observer != nil {
 		take = (*Client).observe
@@ -158,6 +150,11 @@ func (c *Client) obtain(ctx context.Context, k *claim, start instant) error {
 func (c *Client) ask(ctx context.Context, k *claim) (driver.Status, error) {
 	sent := c.now()
 	status, err := c.session.Acquire(ctx, k.spec, k.wake != nil)
+	return status, c.answered(ctx, k, sent, status, err)
+}
+
+// answered acts on the result of a request that was sent at sent.
+func (c *Client) answered(ctx context.Context, k *claim, sent instant, status driver.Status, err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -168,7 +165,7 @@ func (c *Client) ask(ctx context.Context, k *claim) (driver.Status, error) {
 	case k.wake != nil:
 		c.takePlace(k, status)
 	}
-	return status, err
+	return err
 }
 
 func pauseError(s driver.Status) error {

@@ -62,6 +62,21 @@ func margin(d time.Duration) time.Duration {
 	return min(d/4, d/100+20*time.Millisecond)
 }
 
+// describe completes a new claim from its terms.
+func (k *claim) describe(ctx context.Context, name string) {
+	t := &k.terms
+	k.spec = driver.Claim{
+		Name: name, Owner: k.client.owner,
+		Mode: t.mode, Permits: t.permits, Limit: t.limit,
+		Life: k.storeLife(t.life, 0), Fixed: t.fixed, MinHold: t.atLeast,
+	}
+	k.spec.Owner.Label = t.label
+	k.hold = Hold{claim: k, parent: ctx, mode: t.mode}
+	if t.wait != 0 {
+		k.wake = make(chan struct{}, 1)
+	}
+}
+
 func (k *claim) holding() bool { return k.slot != 0 }
 
 // storeLife is how long to ask the store to keep the claim, held for so long

@@ -55,3 +55,17 @@ func (k *claim) reportEnd() {
 		k.observation = nil
 	}
 }
+
+// reportUnlock tells the observer how the first Unlock went.
+func (k *claim) reportUnlock() {
+	if k.client.observer == nil {
+		return
+	}
+	k.client.mu.Lock()
+	o := k.observation
+	k.observation = nil
+	k.client.mu.Unlock()
+	if o != nil {
+		o.Ended(k.outcome)
+	}
+}

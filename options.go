@@ -138,7 +138,6 @@ func (t *terms) setLife(d time.Duration, fixed bool) {
 
 // apply sets t from the options, and checks that they agree.
 func (t *terms) apply(opts []Option) error {
-	t.wait = forever
 	for _, opt := range opts {
 		if opt != nil {
 			opt(t)

@@ -59,33 +59,12 @@ func interrupted(outage, cause error) error {
 
 // release ends the hold and takes its claim out of the store.
 func (k *claim) release(ctx context.Context) error {
-	c := k.client
 	k.releasing.Lock()
 	defer k.releasing.Unlock()
 	if k.released {
 		return k.outcome
 	}
-
-	c.mu.Lock()
-	now := c.now()
-	k.expire(now)
-	if !k.tried && errors.Is(k.cause, ErrClosed) && now >= k.deadline {
-		k.outcome = errUnrenewed
-	}
-	k.end(context.Canceled)
-	if errors.Is(k.cause, ErrLost) {
-		k.outcome = k.cause
-		if resumed := c.claims[k.spec.ID]; resumed != nil {
-			resumed.lose(errGone, now) // it is the same claim in the store
-		}
-	}
-	spec, how := k.spec, driver.Leave{Unused: k.unused, Unsure: k.unsure || k.renewing > 0}
-	if o := k.observation; o != nil {
-		k.observation = nil
-		defer func() { o.Ended(k.outcome) }()
-	}
-	c.mu.Unlock()
-
+	spec, how := k.letGo()
 	ctx = context.WithoutCancel(ctx)
 	if k.outcome != nil {
 		// The answer is known, so a store that is down is not worth waiting for.
@@ -93,11 +72,38 @@ func (k *claim) release(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, resendFor)
 		defer cancel()
 	}
-	err := c.remove(ctx, spec, how, k.tried)
+	return k.conclude(spec, how, k.client.remove(ctx, spec, how, k.tried))
+}
+
+// letGo ends the hold, and returns what to tell the store. It needs k.releasing.
+func (k *claim) letGo() (driver.Claim, driver.Leave) {
+	c := k.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !errors.Is(k.cause, context.Canceled) { // or else it has ended in time
+		now := c.now()
+		k.expire(now)
+		if !k.tried && errors.Is(k.cause, ErrClosed) && now >= k.deadline {
+			k.outcome = errUnrenewed
+		}
+		k.end(context.Canceled)
+		if errors.Is(k.cause, ErrLost) {
+			k.outcome = k.cause
+			if resumed := c.claims[k.spec.ID]; resumed != nil {
+				resumed.lose(errGone, now) // it is the same claim in the store
+			}
+		}
+	}
+	return k.spec, driver.Leave{Unused: k.unused, Unsure: k.unsure || k.renewing > 0}
+}
+
+// conclude turns the store's answer into Unlock's. It needs k.releasing.
+func (k *claim) conclude(spec driver.Claim, how driver.Leave, err error) error {
 	if errors.Is(err, ErrUnavailable) && !k.tried {
-		c.adopt(spec, how)
+		k.client.adopt(spec, how)
 	}
 	k.tried = true
+	defer k.reportUnlock()
 	switch {
 	case k.outcome != nil:
 	case errors.Is(err, ErrNotHeld):

@@ -66,52 +66,77 @@ func clock() time.Duration { return time.Since(started) }
 
 // submit sends o, and waits for its result unless ctx ends first.
 func (b *batcher) submit(ctx context.Context, o *op) error {
-	now := clock()
+	now, cancellable := clock(), ctx.Done() != nil
 	b.mu.Lock()
-	gap := now - b.lastSent
-	if b.streak++; gap > hotGap || b.inFlight > minInFlight {
+	if b.streak++; now-b.lastSent > hotGap || b.inFlight > minInFlight {
 		b.streak = 0
 	}
-	room := b.inFlight < min(minInFlight+int(b.roundTrip/perCall), maxInFlight) || gap > stalled ||
-		b.inFlight == minInFlight && len(b.waiting) > 0 && len(b.waiting[0].ops) >= worthSending
-	if room {
-		b.inFlight++
-		b.lastSent = now
-	}
-	cancellable := ctx.Done() != nil
+	room := b.reserve(now)
 	if room && len(b.waiting) == 0 && (!cancellable || b.streak > hotStreak) {
 		b.mu.Unlock()
 		b.send([]*op{o}, cancellable)
-		if next := b.finish(clock() - now); next != nil {
-			b.start(next)
-		}
+		b.start(b.finish(clock() - now))
 		return nil
 	}
-	if len(b.waiting) == 0 || len(b.waiting[len(b.waiting)-1].ops) == maxBatch {
-		b.waiting = append(b.waiting, &batch{done: make(chan struct{})})
-	}
-	mine := b.waiting[len(b.waiting)-1]
-	mine.ops = append(mine.ops, o)
+	mine := b.join(o)
 	var next *batch
 	if room {
 		next = b.take()
 	}
 	b.mu.Unlock()
-	if next != nil {
-		b.start(next)
-	}
+	b.start(next)
+	return mine.await(ctx)
+}
 
-	if !cancellable {
-		<-mine.done
+// add puts o in the next call. The caller must then flush.
+func (b *batcher) add(o *op) *batch {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.join(o)
+}
+
+// flush sends a waiting batch, unless it has to follow a call that is in flight.
+func (b *batcher) flush() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) > 0 && b.reserve(clock()) {
+		b.start(b.take())
+	}
+}
+
+// reserve counts one more call as in flight, if there is room for it.
+func (b *batcher) reserve(now time.Duration) bool {
+	room := b.inFlight < min(minInFlight+int(b.roundTrip/perCall), maxInFlight) || now-b.lastSent > stalled ||
+		b.inFlight == minInFlight && len(b.waiting) > 0 && len(b.waiting[0].ops) >= worthSending
+	if room {
+		b.inFlight++
+		b.lastSent = now
+	}
+	return room
+}
+
+func (b *batcher) join(o *op) *batch {
+	if len(b.waiting) == 0 || len(b.waiting[len(b.waiting)-1].ops) == maxBatch {
+		b.waiting = append(b.waiting, &batch{done: make(chan struct{})})
+	}
+	last := b.waiting[len(b.waiting)-1]
+	last.ops = append(last.ops, o)
+	return last
+}
+
+// await returns nil once the operations have their results.
+func (b *batch) await(ctx context.Context) error {
+	if ctx.Done() == nil {
+		<-b.done
 		return nil
 	}
 	select {
-	case <-mine.done:
+	case <-b.done:
 		return nil
 	case <-ctx.Done():
 	}
 	select {
-	case <-mine.done:
+	case <-b.done:
 		return nil
 	case <-time.After(linger):
 		return driver.Unavailable(ctx.Err())
@@ -144,6 +169,9 @@ func (b *batcher) finish(took time.Duration) *batch {
 
 // start reuses an idle sender if it can, since its stack is already grown.
 func (b *batcher) start(next *batch) {
+	if next == nil {
+		return
+	}
 	select {
 	case b.idle <- next:
 	default:

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -110,25 +111,31 @@ func (s *session) again(ctx context.Context, err error, start time.Time) bool {
 // do runs one operation, sharing a call with others when the node is busy.
 // After an error, o must not be read.
 func (s *session) do(ctx context.Context, o *op) error {
-	var start time.Time
-	for {
-		n, err := s.nodeFor(ctx, o.lock)
-		if err == nil {
-			err = n.submit(ctx, o)
-		}
-		if err != nil {
-			return err
-		}
-		if o.err == nil {
-			return o.failure()
-		}
-		if start.IsZero() {
-			start = time.Now()
-		}
-		if !s.again(ctx, o.err, start) {
-			return o.err
+	if err := s.submit(ctx, o); err != nil {
+		return err
+	}
+	return s.follow(ctx, o)
+}
+
+func (s *session) submit(ctx context.Context, o *op) error {
+	n, err := s.nodeFor(ctx, o.lock)
+	if err != nil {
+		return err
+	}
+	return n.submit(ctx, o)
+}
+
+// follow returns the error of an operation that has been sent, after sending it
+// again as often as that can help.
+func (s *session) follow(ctx context.Context, o *op) error {
+	if o.err != nil {
+		for start := time.Now(); o.err != nil && s.again(ctx, o.err, start); {
+			if err := s.submit(ctx, o); err != nil {
+				return err
+			}
 		}
 	}
+	return cmp.Or(o.err, o.failure())
 }
 
 // doAll runs renewals or a probe, and returns their results. They do not queue

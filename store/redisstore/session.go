@@ -86,13 +86,23 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 	if err := s.layout.admit(s.keys, &c); err != nil {
 		return driver.Status{}, err
 	}
-	plain := c.Mode == driver.Exclusive && c.MinHold == 0
-	o := s.newOp(pick(plain, pick(queue, wait, try), pick(queue, waitAny, tryAny)), &c)
-	o.life = millis(c.Life)
+	o := s.newAcquire(&c, queue)
 	if err := s.do(ctx, o); err != nil {
 		return driver.Status{}, err
 	}
 	defer spareOps.Put(o)
+	return s.status(ctx, &c, o, queue)
+}
+
+func (s *session) newAcquire(c *driver.Claim, queue bool) *op {
+	plain := c.Mode == driver.Exclusive && c.MinHold == 0
+	o := s.newOp(pick(plain, pick(queue, wait, try), pick(queue, waitAny, tryAny)), c)
+	o.life = millis(c.Life)
+	return o
+}
+
+// status reads the result of an acquire.
+func (s *session) status(ctx context.Context, c *driver.Claim, o *op, queue bool) (driver.Status, error) {
 	switch o.code {
 	case "":
 		return driver.Status{Grant: driver.Grant{Fence: o.call.fence, Until: o.sent.Add(c.Life)}}, nil
@@ -149,8 +159,11 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 }
 
 func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {
-	k := pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
-	return s.apply(ctx, k, &c)
+	return s.apply(ctx, releaseKind(how), &c)
+}
+
+func releaseKind(how driver.Leave) kind {
+	return pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
 }
 
 func (s *session) Downgrade(ctx context.Context, c driver.Claim) error {

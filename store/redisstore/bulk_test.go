@@ -1,0 +1,105 @@
+package redisstore_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/internal/testenv"
+)
+
+var group = []string{"a", "b", "c", "d"}
+
+// Requests for the whole group, by their letters.
+var groupAcquire, groupRelease = testenv.Containing("\r\naaaa\r\n"), testenv.Containing("\r\nrrrr\r\n")
+
+func TestFreeGroupTakesTwoRequests(t *testing.T) {
+	t.Parallel()
+	proxy := testenv.StartProxy(t, soloServer(t).Addr)
+	c, calls := connect(t, proxy.URL()), 0
+	proxy.HoldRequest(func(request []byte) bool {
+		calls += bytes.Count(request, []byte("evalsha")) * min(bytes.Count(request, []byte("baton1 ")), 1)
+		return false
+	})
+	g, err := c.LockAll(t.Context(), group)
+	must(t, err)
+	must(t, g.Unlock(t.Context()))
+	must(t, g.Unlock(t.Context()))
+	if proxy.Requests(); calls != 2 {
+		t.Errorf("the cycle took %d calls", calls)
+	}
+}
+
+func TestGroupSurvivesLostReplies(t *testing.T) {
+	t.Parallel()
+	server, ctx := soloServer(t), t.Context()
+	proxy := testenv.StartProxy(t, server.Addr)
+	c, direct := connect(t, proxy.URL()), connect(t, server.URL())
+	acquire, release := proxy.DropReply(groupAcquire), proxy.DropReply(groupRelease)
+	g, err := c.LockAll(ctx, group, baton.Wait(5*time.Second)) // less than the lease of the first attempt
+	must(t, err)
+	for _, name := range group {
+		soloWantHolder(t, direct, name, g.Hold(name))
+	}
+	must(t, g.Unlock(ctx))
+	acquire.Wait()
+	release.Wait()
+	for _, name := range group {
+		soloWantFree(t, direct, name)
+	}
+}
+
+func TestCancelledGroupLeavesNothingThoughItsRequestComesLate(t *testing.T) {
+	t.Parallel()
+	server := soloServer(t)
+	proxy := testenv.StartProxy(t, server.Addr)
+	c, late := connect(t, proxy.URL()), proxy.HoldRequest(groupAcquire)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		<-late.Done()
+		cancel()
+	}()
+	_, err := c.LockAll(ctx, group)
+	wantErr(t, err, context.Canceled)
+	testenv.Eventually(t, soloPatience, "the claims to be barred", func() bool { return len(lockKeys(t, server.Client(), "baton:\xffq")) == len(group) })
+	late.Deliver()
+	for _, name := range group {
+		soloWantFree(t, connect(t, server.URL()), name)
+	}
+}
+
+func TestGroupUnlockReportsTheOneThatIsGone(t *testing.T) {
+	t.Parallel()
+	server := soloServer(t)
+	c := connect(t, server.URL())
+	g, err := c.LockAll(t.Context(), group)
+	must(t, err)
+	must(t, server.Client().Del(t.Context(), "baton:c").Err())
+	wantErr(t, g.Unlock(t.Context()), baton.ErrLost)
+	for _, name := range group {
+		if err := g.Hold(name).Unlock(t.Context()); (err != nil) != (name == "c") {
+			t.Errorf("%s: %v", name, err)
+		}
+		soloWantFree(t, c, name)
+	}
+}
+
+func TestLargeGroupInACluster(t *testing.T) {
+	t.Parallel()
+	c, names := connect(t, testenv.StartCluster(t, 3, 1).URL()), make([]string, 700)
+	for i := range names {
+		names[i] = fmt.Sprint(i)
+	}
+	g, err := c.LockAll(t.Context(), names, baton.Wait(soloPatience))
+	must(t, err)
+	for _, name := range names {
+		soloWantHolder(t, c, name, g.Hold(name))
+	}
+	must(t, g.Unlock(t.Context()))
+	for info, err := range c.List(t.Context(), "") {
+		t.Errorf("left behind: %+v, %v", info, err)
+	}
+}
