@@ -157,18 +157,8 @@ func connectRedislock(e *endpoint) (client, error) {
 }
 
 func connectRedislockPipelined(e *endpoint) (client, error) {
-	rdb := e.goRedis()
-	pipelined, err := autoPipeline(rdb)
-	if err != nil {
-		return client{}, errors.Join(err, rdb.Close())
-	}
-	return redislockClient(pipelined, rdb.Close), nil
-}
-
-func autoPipeline(rdb redis.UniversalClient) (*redis.AutoPipeliner, error) {
-	return rdb.(interface {
-		AutoPipeline() (*redis.AutoPipeliner, error)
-	}).AutoPipeline()
+	rdb, closePool, err := pipelined(e)
+	return redislockClient(rdb, closePool), err
 }
 
 func redislockClient(rdb redislock.RedisClient, closePool func() error) client {

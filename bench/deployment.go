@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/batonlock/baton/internal/testenv"
@@ -14,14 +15,17 @@ type deployment struct {
 	addrs   []string                      // where clients connect
 	usedCPU func() (time.Duration, error) // by all the servers, since they started
 	direct  map[string]string             // of a Cluster: the way round the proxy that each node announces
-	inJava  bool                          // the servers are slow until their code is compiled
+	isRedis bool
+	scratch string // a directory for the clients
+	inJava  bool   // the servers are slow until their code is compiled
 }
 
 // redisDeployment is servers that clients reach at addrs.
 func redisDeployment(title string, addrs []string, servers ...*testenv.Redis) deployment {
 	return deployment{
-		title: fmt.Sprintf(title, servers[0].Info("redis_version")),
-		addrs: addrs,
+		title:   fmt.Sprintf(title, servers[0].Info("redis_version")),
+		addrs:   addrs,
+		isRedis: true,
 		usedCPU: func() (total time.Duration, err error) {
 			for _, server := range servers {
 				used, err := redisCPU(server)
@@ -33,6 +37,22 @@ func redisDeployment(title string, addrs []string, servers ...*testenv.Redis) de
 			return total, nil
 		},
 	}
+}
+
+// ping returns the median time of a PING on the way that the clients take.
+func (d deployment) ping() (time.Duration, error) {
+	rdb := (&endpoint{addrs: d.addrs, direct: d.direct}).goRedisEach()[0]
+	defer rdb.Close()
+	times := make([]time.Duration, 201)
+	for i := range times {
+		start := time.Now()
+		if err := rdb.Ping(context.Background()).Err(); err != nil {
+			return 0, err
+		}
+		times[i] = time.Since(start)
+	}
+	slices.Sort(times)
+	return times[len(times)/2], nil
 }
 
 func oneRedis(env testenv.T) deployment {

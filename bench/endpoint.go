@@ -15,6 +15,7 @@ import (
 type endpoint struct {
 	addrs      []string
 	direct     map[string]string // see deployment
+	scratch    string            // a directory
 	roundTrips atomic.Int64
 }
 

@@ -1,43 +1,36 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"log/slog"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"syscall"
+	"time"
 
 	"github.com/bsm/redislock"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton"
-	"github.com/batonlock/baton/httpguard"
-	"github.com/batonlock/baton/store/filestore"
 	"github.com/batonlock/baton/store/redisstore"
 )
 
+// The library's features on Redis, each beside the best peer that has it.
 var (
 	readWriteLocks = []contender{redisMutexes[0], {"rrwlock", "Redisson RReadWriteLock", peer, inJava("RReadWriteLock")}}
 	semaphores     = []contender{redisMutexes[0], {"rsemaphore", "Redisson RPermitExpirableSemaphore", peer, inJava("RPermitExpirableSemaphore")}}
-	groupLocks     = []contender{
-		{"baton", "baton LockAll", subject, inGo(connectBatonGroups)},
-		{"redislock-pipelined", "bsm/redislock ObtainMulti, auto-pipelining", peer, inGo(connectRedislockGroups)},
+	groupLocks     = []contender{batonDoing("LockAll", lockAll), redislockDoing("ObtainMulti", obtainMulti)}
+	ttlLocks       = []contender{batonDoing("TryLock with a TTL", tryWithTTL), redislockDoing("Obtain", obtain)}
+	extenders      = []contender{batonDoing("Extend", extend), redislockDoing("Refresh", refresh)}
+	reentrants     = []contender{batonDoing("Reentrant", reenter), {"rlock", "Redisson RLock", peer, inJava("Reentered")}}
+	downgraders    = []contender{batonDoing("Downgrade", downgrade), {"rrwlock", "Redisson RReadWriteLock", peer, inJava("Downgraded")}}
+	leaders        = []contender{batonDoing("Lead", lead), {"bare", "Lock and Unlock", peer, redisMutexes[0].launch}}
+	refusers       = []contender{
+		{"baton", "baton TryLock", subject, inGo(connectBatonRefused)},
+		{"setnx-pipelined", "SET NX, auto-pipelining", peer, inGo(connectSetNXRefused)},
 	}
-	httpGuards = []contender{
-		{"baton", "httpguard", subject, inGo(serving(guarded))},
-		{"bare", "TryLock and Unlock in the handler", peer, inGo(serving(bare))},
-	}
-	commands = []contender{
-		{"baton", "baton run", subject, inGo(connectBatonCommand)},
-		{"flock", "flock(1)", peer, inGo(connectFlockCommand)},
-	}
-	fileMutexes = []contender{
-		{"baton", "baton, default settings", subject, inGo(connectBatonToFiles)},
-		{"flock", "flock(2), which has no fence, order or lease", peer, inGo(connectFlock)},
+	inspectors = []contender{
+		{"baton", "baton Inspect", subject, inGo(connectBatonInspector)},
+		{"redislock-pipelined", "bsm/redislock TTL, auto-pipelining", peer, inGo(connectRedislockInspector)},
 	}
 )
 
@@ -54,119 +47,152 @@ func library(e *endpoint) (*baton.Client, func() error, error) {
 	return locks, func() error { return errors.Join(locks.Close(), rdb.Close()) }, nil
 }
 
+// pipelined returns go-redis at its fastest for many callers, and what closes it.
+func pipelined(e *endpoint) (*redis.AutoPipeliner, func() error, error) {
+	rdb := e.goRedis()
+	pipeliner, err := rdb.(interface {
+		AutoPipeline() (*redis.AutoPipeliner, error)
+	}).AutoPipeline()
+	if err != nil {
+		return nil, nil, errors.Join(err, rdb.Close())
+	}
+	return pipeliner, rdb.Close, nil
+}
+
+func batonDoing(title string, lock func(context.Context, *baton.Client, string) (unlockFunc, error)) contender {
+	return contender{"baton", "baton " + title, subject, inGo(func(e *endpoint) (client, error) {
+		locks, closeLocks, err := library(e)
+		return client{func(ctx context.Context, name string) (unlockFunc, error) { return lock(ctx, locks, name) }, closeLocks}, err
+	})}
+}
+
+func redislockDoing(title string, lock func(context.Context, *redislock.Client, string) (*redislock.Lock, error)) contender {
+	return contender{"redislock-pipelined", "bsm/redislock " + title + ", auto-pipelining", peer, inGo(func(e *endpoint) (client, error) {
+		rdb, closePool, err := pipelined(e)
+		locks := redislock.New(rdb)
+		return client{func(ctx context.Context, name string) (unlockFunc, error) {
+			held, err := lock(ctx, locks, name)
+			return held.Release, err
+		}, closePool}, err
+	})}
+}
+
 func group(name string) []string { return []string{name + "a", name + "b", name + "c", name + "d"} }
 
-func connectBatonGroups(e *endpoint) (client, error) {
-	locks, closeLocks, err := library(e)
-	return client{func(ctx context.Context, name string) (unlockFunc, error) {
-		g, err := locks.LockAll(ctx, group(name))
-		if err != nil {
-			return nil, err
-		}
-		return g.Unlock, nil
-	}, closeLocks}, err
+func lockAll(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
+	g, err := locks.LockAll(ctx, group(name))
+	return g.Unlock, err
 }
 
-func connectRedislockGroups(e *endpoint) (client, error) {
-	rdb := e.goRedis()
-	pipelined, err := autoPipeline(rdb)
-	if err != nil {
-		return client{}, errors.Join(err, rdb.Close())
+func obtainMulti(ctx context.Context, locks *redislock.Client, name string) (*redislock.Lock, error) {
+	return locks.ObtainMulti(ctx, group(name), peerTTL, nil)
+}
+
+func tryWithTTL(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
+	h, err := locks.TryLock(ctx, name, baton.TTL(peerTTL))
+	return h.Unlock, err
+}
+
+func obtain(ctx context.Context, locks *redislock.Client, name string) (*redislock.Lock, error) {
+	return locks.Obtain(ctx, name, peerTTL, nil)
+}
+
+func extend(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
+	h, err := locks.Lock(ctx, name, baton.TTL(peerTTL))
+	if err == nil {
+		err = h.Extend(ctx, 2*peerTTL)
 	}
-	locks := redislock.New(pipelined)
-	return client{func(ctx context.Context, name string) (unlockFunc, error) {
-		held, err := locks.ObtainMulti(ctx, group(name), peerTTL, nil)
-		if err != nil {
-			return nil, err
-		}
-		return held.Release, nil
-	}, rdb.Close}, nil
+	return h.Unlock, err
 }
 
-func guarded(locks *baton.Client) http.Handler {
-	byPath := func(r *http.Request) (string, error) { return r.URL.Path, nil }
-	quiet := httpguard.WithLogger(slog.New(slog.DiscardHandler))
-	return httpguard.New(locks, byPath, quiet)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+func refresh(ctx context.Context, locks *redislock.Client, name string) (*redislock.Lock, error) {
+	held, err := obtain(ctx, locks, name)
+	if err == nil {
+		err = held.Refresh(ctx, 2*peerTTL, nil)
+	}
+	return held, err
 }
 
-func bare(locks *baton.Client) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		h, err := locks.TryLock(r.Context(), r.URL.Path)
-		if err != nil || h.Unlock(r.Context()) != nil {
-			w.WriteHeader(http.StatusServiceUnavailable)
+func reenter(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
+	outer, err := locks.Lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	inner, err := locks.Lock(outer.Context(), name, baton.Reentrant())
+	return func(ctx context.Context) error { return errors.Join(inner.Unlock(ctx), outer.Unlock(ctx)) }, err
+}
+
+func downgrade(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
+	h, err := locks.Lock(ctx, name)
+	if err == nil {
+		err = h.Downgrade(ctx)
+	}
+	return h.Unlock, err
+}
+
+// lead makes a cycle of one term.
+func lead(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
+	return unlockNothing, locks.Lead(ctx, name, func(context.Context, *baton.Hold) error { return nil })
+}
+
+// held is a name that the contenders below take once, for longer than a sample,
+// and then make a cycle of each request about it.
+func held() string { return "held:" + rand.Text() }
+
+func asking(ask func(context.Context) error, closePool func() error) client {
+	return client{func(ctx context.Context, _ string) (unlockFunc, error) { return unlockNothing, ask(ctx) }, closePool}
+}
+
+// batonAsking makes a cycle of ask, about a name that is held.
+func batonAsking(e *endpoint, ask func(context.Context, *baton.Client, string) error) (client, error) {
+	locks, closeLocks, err := library(e)
+	name := held()
+	if err == nil {
+		_, err = locks.Lock(context.Background(), name, baton.TTL(time.Minute))
+	}
+	return asking(func(ctx context.Context) error { return ask(ctx, locks, name) }, closeLocks), err
+}
+
+func connectBatonRefused(e *endpoint) (client, error) {
+	return batonAsking(e, func(ctx context.Context, locks *baton.Client, name string) error {
+		if _, err := locks.TryLock(ctx, name); !errors.Is(err, baton.ErrBusy) {
+			return cmp.Or(err, errNotRefused)
 		}
+		return nil
 	})
 }
 
-// serving makes a cycle of one request to a real server.
-func serving(handler func(*baton.Client) http.Handler) func(*endpoint) (client, error) {
-	return func(e *endpoint) (client, error) {
-		locks, closeLocks, err := library(e)
-		if err != nil {
-			return client{}, err
+var errNotRefused = errors.New("a name that is held was granted")
+
+func connectSetNXRefused(e *endpoint) (client, error) {
+	rdb, closePool, err := pipelined(e)
+	name := held()
+	if err == nil {
+		err = rdb.Set(context.Background(), name, 1, time.Minute).Err()
+	}
+	return asking(func(ctx context.Context) error {
+		if taken, err := rdb.SetNX(ctx, name, rand.Text(), peerTTL).Result(); taken || err != nil {
+			return cmp.Or(err, errNotRefused)
 		}
-		server := httptest.NewServer(handler(locks))
-		server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 1024
-		request := func(_ context.Context, name string) (unlockFunc, error) {
-			response, err := server.Client().Post(server.URL+"/"+name, "", nil)
-			if err != nil {
-				return nil, err
-			}
-			if err := response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
-				return nil, errors.Join(err, errors.New(response.Status))
-			}
-			return unlockNothing, nil
-		}
-		return client{request, func() error { server.Close(); return closeLocks() }}, nil
+		return nil
+	}, closePool), err
+}
+
+func connectBatonInspector(e *endpoint) (client, error) {
+	return batonAsking(e, func(ctx context.Context, locks *baton.Client, name string) error {
+		_, err := locks.Inspect(ctx, name)
+		return err
+	})
+}
+
+func connectRedislockInspector(e *endpoint) (client, error) {
+	rdb, closePool, err := pipelined(e)
+	var lock *redislock.Lock
+	if err == nil {
+		lock, err = redislock.New(rdb).Obtain(context.Background(), held(), time.Minute, nil)
 	}
-}
-
-// buildCommand builds baton into dir as make dist does, unless it is there.
-func buildCommand(dir string) (string, error) {
-	binary := filepath.Join(dir, "baton")
-	if _, err := os.Stat(binary); err == nil {
-		return binary, nil
-	}
-	build := exec.Command("go", "build", "-o", binary, "./cmd/baton")
-	build.Dir, build.Env = "..", append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the command: %w: %s", err, out)
-	}
-	return binary, nil
-}
-
-func running(argv func(name string) []string) client {
-	return client{func(_ context.Context, name string) (unlockFunc, error) {
-		args := argv(name)
-		return unlockNothing, exec.Command(args[0], args[1:]...).Run()
-	}, closeNothing}
-}
-
-func connectBatonCommand(e *endpoint) (client, error) {
-	binary, err := buildCommand(e.addrs[0])
-	return running(func(name string) []string {
-		return []string{binary, "run", "--store", "file://" + e.addrs[0] + "/locks", name, "--", "true"}
-	}), err
-}
-
-func connectFlockCommand(e *endpoint) (client, error) {
-	return running(func(name string) []string { return []string{"flock", filepath.Join(e.addrs[0], name), "true"} }), nil
-}
-
-func connectBatonToFiles(e *endpoint) (client, error) {
-	store, err := filestore.New(e.addrs[0])
-	if err != nil {
-		return client{}, err
-	}
-	return batonClient(store, closeNothing), nil
-}
-
-func connectFlock(e *endpoint) (client, error) {
-	return client{func(_ context.Context, name string) (unlockFunc, error) {
-		file, err := os.OpenFile(filepath.Join(e.addrs[0], name), os.O_CREATE|os.O_RDONLY, 0o600)
-		if err != nil {
-			return nil, err
-		}
-		return func(context.Context) error { return file.Close() }, syscall.Flock(int(file.Fd()), syscall.LOCK_EX)
-	}, closeNothing}, nil
+	return asking(func(ctx context.Context) error {
+		_, err := lock.TTL(ctx)
+		return err
+	}, closePool), err
 }

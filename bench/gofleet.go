@@ -30,7 +30,7 @@ type goFleet struct {
 // inGo makes a fleet of the clients that connect returns.
 func inGo(connect func(*endpoint) (client, error)) launcher {
 	return func(_ *jvm, d deployment, w workload) (fleet, error) {
-		f := &goFleet{endpoint: &endpoint{addrs: d.addrs, direct: d.direct}}
+		f := &goFleet{endpoint: &endpoint{addrs: d.addrs, direct: d.direct, scratch: d.scratch}}
 		for range w.clients {
 			c, err := connect(f.endpoint)
 			if err != nil {

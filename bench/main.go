@@ -76,11 +76,11 @@ func run(env testenv.T, c *config) error {
 	java := &jvm{env: env}
 	var lines []summary
 	for _, r := range chosen {
-		results, err := runRow(env, c, java, r)
+		results, limit, err := runRow(env, c, java, r)
 		if err != nil {
 			return err
 		}
-		lines = append(lines, summarise(r, results)...)
+		lines = append(lines, summarise(r, results, limit)...)
 	}
 	writeSummary(os.Stdout, lines)
 	if c.chart == "" {
@@ -97,22 +97,24 @@ type rowEnv struct {
 
 func (e *rowEnv) Cleanup(f func()) { e.cleanups.Cleanup(f) }
 
-func runRow(env testenv.T, c *config, java *jvm, r row) ([]result, error) {
+// runRow also returns the cycles a second that the hold and one round trip allow, or zero if it cannot tell.
+func runRow(env testenv.T, c *config, java *jvm, r row) (results []result, limit float64, err error) {
 	servers := &rowEnv{T: env}
 	env.Cleanup(servers.cleanups.Close)
 	defer servers.cleanups.Close()
 
 	// Each contender has its own servers, so that none pays for the keys or tracking tables that another leaves.
 	var deployments []deployment
-	var results []result
 	for _, entrant := range r.contenders {
-		deployments = append(deployments, r.deploy(servers))
+		d := r.deploy(servers)
+		d.scratch = servers.TempDir()
+		deployments = append(deployments, d)
 		results = append(results, result{contender: entrant})
 	}
 	env.Logf("%s: warm-up", r.name)
 	for i, entrant := range r.contenders {
 		if err := warmUp(entrant, java, deployments[i], r.work, c.jitLimit); err != nil {
-			return nil, fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
+			return nil, 0, fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
 		}
 	}
 	rounds, duration := c.rounds, c.duration
@@ -125,14 +127,19 @@ func runRow(env testenv.T, c *config, java *jvm, r row) ([]result, error) {
 			i := (turn + round) % len(results)
 			s, err := measure(r.contenders[i], java, deployments[i], r.work, duration)
 			if err != nil {
-				return nil, fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
+				return nil, 0, fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
 			}
 			results[i].samples = append(results[i].samples, s)
 		}
 	}
 	fmt.Printf("\n### %s\n\n%s.\n", r.title, deployments[0].title)
 	report(os.Stdout, r.targets, results)
-	return results, nil
+	if r.work.hold > 0 && deployments[0].isRedis {
+		var roundTrip time.Duration
+		roundTrip, err = deployments[0].ping()
+		limit = 1 / (r.work.hold + roundTrip).Seconds()
+	}
+	return results, limit, err
 }
 
 // choose returns the rows and contenders that the flags select. A row that is left with no contender is dropped.

@@ -29,6 +29,7 @@ var (
 	distinct  = workload{clients: 1, callersEach: 256, names: distinctNames}
 	contended = workload{clients: 8, callersEach: 8, names: oneName, hold: 200 * time.Microsecond, pause: time.Millisecond}
 	crowded   = workload{clients: 8, callersEach: 32, names: oneName, hold: contended.hold, pause: contended.pause, stretch: 6}
+	many      = workload{clients: 1, callersEach: 64, names: distinctNames}
 	single    = workload{clients: 1, callersEach: 1, names: oneName}
 )
 
@@ -83,7 +84,7 @@ func redisRows() (rows []row) {
 	for _, callers := range []int{4, 16, 64, 1024, 4096} {
 		rows = append(rows, distinctRow("near", "", oneRedis, goMutexes, callers))
 	}
-	for _, callers := range []int{4, 16, 1024} {
+	for _, callers := range []int{4, 16, 1024, 4096} {
 		rows = append(rows, contendedRow("near", "", oneRedis, goMutexes, callers))
 	}
 	rows = append(rows,
@@ -95,9 +96,9 @@ func redisRows() (rows []row) {
 		contenders    []contender
 		callers       []int
 	}{
-		{"far", "2 ms away: ", distantRedis, goMutexes, []int{1, 16, 64, 256, 4096}},
-		{"replica", "With a replica: ", replicatedRedis, replicatedMutexes, []int{1, 16, 256}},
-		{"cluster", "Cluster: ", redisCluster, goMutexes, []int{1, 16, 256}},
+		{"far", "2 ms away: ", distantRedis, goMutexes, []int{1, 4, 16, 64, 256, 1024, 4096}},
+		{"replica", "With a replica: ", replicatedRedis, replicatedMutexes, []int{1, 16, 256, 4096}},
+		{"cluster", "Cluster: ", redisCluster, goMutexes, []int{1, 16, 256, 4096}},
 	} {
 		for _, callers := range place.callers {
 			rows = append(rows, distinctRow(place.prefix, place.where, place.deploy, place.contenders, callers))
@@ -113,13 +114,23 @@ var featureRows = []row{
 		w.hold, w.modes = 0, append(slices.Repeat([]mode{reading}, 9), writing)
 	}), twice},
 	{"semaphore", "10 permits, 64 callers, pause 1 ms", oneRedis, semaphores, contended.with(func(w *workload) { w.hold, w.modes = 0, []mode{onePermit} }), twice},
-	{"lock-all", "64 callers, 4 names at a time", oneRedis, groupLocks, distinct.with(func(w *workload) { w.callersEach = 64 }), level},
+	{"lock-all", "64 callers, 4 names at a time", oneRedis, groupLocks, many, level},
+	{"readers", "64 callers, each reading a name of its own", oneRedis, readWriteLocks, many.with(func(w *workload) { w.modes = []mode{reading} }), level},
+	{"ttl", "64 callers, TryLock with a TTL", oneRedis, ttlLocks, many, level},
+	{"refused", "64 callers, each refused a name that is held", oneRedis, refusers, many, level},
+	{"extend", "64 callers, who extend each hold", oneRedis, extenders, many, level},
+	{"reentrant", "64 callers, who enter each hold again", oneRedis, reentrants, many, level},
+	{"downgrade", "64 callers, who downgrade each hold", oneRedis, downgraders, many, level},
+	{"lead", "64 callers, each a leader for one term", oneRedis, leaders, many, nil},
+	{"inspect", "64 callers, who inspect a lock", oneRedis, inspectors, many, nil},
 	{"http-1", "httpguard: one client", oneRedis, httpGuards, single, timesTheBestPeer(0.9)},
-	{"http-64", "httpguard: 64 clients", oneRedis, httpGuards, distinct.with(func(w *workload) { w.callersEach = 64 }), timesTheBestPeer(0.9)},
+	{"http-64", "httpguard: 64 clients", oneRedis, httpGuards, many, timesTheBestPeer(0.9)},
 	{"command", "baton run on files, with the command true", directory, commands, single, timesTheBestPeer(0.33)},
+	{"script", "baton acquire and baton release, on Redis", oneRedis, scripts, single, level},
 }
 
 var otherStoreRows = []row{
+	{"memory", "Memory: " + singleTitle, directory, memoryMutexes, single, nil},
 	{"file-single", "Files: " + singleTitle, directory, fileMutexes, single, nil},
 	{"file-contended", "Files: " + contendedTitle, directory, fileMutexes, contended, nil},
 

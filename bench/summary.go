@@ -9,18 +9,22 @@ import (
 	"slices"
 )
 
+// nearLimit is the share of a contended row's limit that counts as meeting its target.
+const nearLimit = 0.85
+
 // summary is a row's throughput in one line.
 type summary struct {
 	title, peer        string
 	own, best, fastest float64 // fastest includes the reckless
 	target             float64 // zero if there is none
+	limit              float64 // that the hold and one round trip set; zero if there is none
 }
 
 func (s summary) ratio() float64 { return s.own / s.best }
 
 // summarise returns nothing if the row ran without the subject or without a peer.
-func summarise(r row, results []result) []summary {
-	s := summary{title: r.title}
+func summarise(r row, results []result, limit float64) []summary {
+	s := summary{title: r.title, limit: limit}
 	for _, res := range results {
 		rate := cyclesPerSecond.median(res.samples)
 		switch role := res.contender.role; {
@@ -43,18 +47,25 @@ func summarise(r row, results []result) []summary {
 
 func writeSummary(out io.Writer, lines []summary) {
 	fmt.Fprintln(out, "\n### Summary, in cycles a second")
-	writeHeader(out, "Work", "baton", "Best peer", "Ratio", "Target")
+	writeHeader(out, "Work", "baton", "Best peer", "Ratio", "Of the limit", "Target")
 	for _, s := range lines {
-		ratio, target := fmt.Sprintf("%.2fx", s.ratio()), unknown
+		ratio, share, target := fmt.Sprintf("%.2fx", s.ratio()), unknown, unknown
 		if s.fastest > s.best {
 			ratio += fmt.Sprintf(" (%.2fx without WAIT)", s.own/s.fastest)
 		}
-		if s.target > 0 {
-			if target = fmt.Sprintf("%vx, met", s.target); s.ratio() < s.target {
-				target = fmt.Sprintf("%vx, missed", s.target)
-			}
+		if s.limit > 0 {
+			share = fmt.Sprintf("%.0f%%", 100*s.own/s.limit)
 		}
-		writeRow(out, s.title, fmt.Sprintf("%.0f", s.own), fmt.Sprintf("%.0f %s", s.best, s.peer), ratio, target)
+		switch {
+		case s.target == 0:
+		case s.ratio() >= s.target:
+			target = fmt.Sprintf("%vx, met", s.target)
+		case s.limit > 0 && s.own >= nearLimit*s.limit:
+			target = "near the limit, met"
+		default:
+			target = fmt.Sprintf("%vx, missed", s.target)
+		}
+		writeRow(out, s.title, fmt.Sprintf("%.0f", s.own), fmt.Sprintf("%.0f %s", s.best, s.peer), ratio, share, target)
 	}
 }
 

@@ -118,6 +118,25 @@ public final class Bench {
         var both = client.getReadWriteLock(name(turn));
         return leased(turn.endsWith(READING) ? both.readLock() : both.writeLock(), settings);
       });
+      case "Reentered" -> redisson(settings, (client, name) -> {
+        Lock once = leased(client.getLock(name), settings);
+        return new Lock(millis -> once.acquire().within(millis) && once.acquire().within(millis), () -> {
+          once.release().run();
+          once.release().run();
+        });
+      });
+      case "Downgraded" -> redisson(settings, (client, name) -> {
+        var both = client.getReadWriteLock(name);
+        Lock write = leased(both.writeLock(), settings);
+        Lock read = leased(both.readLock(), settings);
+        return new Lock(millis -> {
+          if (!write.acquire().within(millis) || !read.acquire().within(millis)) {
+            return false;
+          }
+          write.release().run();
+          return true;
+        }, read.release());
+      });
       case "RPermitExpirableSemaphore" -> redisson(settings, (client, turn) -> {
         var semaphore = client.getPermitExpirableSemaphore(name(turn));
         semaphore.trySetPermits(PERMIT_LIMIT);
