@@ -64,6 +64,10 @@ var started = time.Now()
 // clock reads the monotonic clock alone, at half the cost of time.Now.
 func clock() time.Duration { return time.Since(started) }
 
+func (b *batcher) init(open context.Context, send func(ops []*op, hasty bool)) {
+	b.open, b.send, b.idle = open, send, make(chan *batch)
+}
+
 // submit sends o, and waits for its result unless ctx ends first.
 func (b *batcher) submit(ctx context.Context, o *op) error {
 	now, cancellable := clock(), ctx.Done() != nil

@@ -42,12 +42,12 @@ func (s *session) doTogether(ctx context.Context, requests []bulk.Request, newOp
 			p.node, r.Err = s.nodeFor(ctx, ops[i].lock)
 		}
 		if r.Err == nil {
-			p.batch = p.node.add(ops[i])
+			p.batch = p.node.requests.add(ops[i])
 		}
 	}
 	for i, p := range places {
 		if p.batch != nil && (i == 0 || p.batch != places[i-1].batch) {
-			p.node.flush()
+			p.node.requests.flush()
 		}
 	}
 	var gaveUp error

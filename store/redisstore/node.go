@@ -15,11 +15,12 @@ import (
 
 // A node is one primary, as one session knows it.
 type node struct {
-	batcher
-	session        *session
-	patient        link
-	plain, sharded *subscriber // in a Cluster
-	hasty          link        // for a caller that waits in go-redis though it can be cancelled
+	// A script call has only renewals, or none.
+	requests, extensions batcher
+	session              *session
+	patient              link
+	plain, sharded       *subscriber // in a Cluster
+	hasty                link        // for a caller that waits in go-redis though it can be cancelled
 
 	view    atomic.Pointer[view]
 	lastTag atomic.Pointer[string]
@@ -29,7 +30,8 @@ func newNode(s *session, rdb *redis.Client) *node {
 	n := &node{session: s, plain: newSubscriber(s.open, rdb, false), sharded: newSubscriber(s.open, rdb, true)}
 	n.patient.init(s.open, rdb, callTimeout)
 	n.hasty.init(s.open, rdb, hotTimeout)
-	n.batcher = batcher{send: n.send, open: s.open, idle: make(chan *batch)}
+	n.requests.init(s.open, n.send)
+	n.extensions.init(s.open, n.send)
 	n.view.Store(s.newView(facts{run: noRun, voucher: noVoucher}))
 	return n
 }

@@ -44,9 +44,9 @@ func (deaf) CheckAll()                            {}
 
 // A step is one request of one of three sessions.
 type step struct {
-	session int
-	claim   driver.Claim
-	release bool
+	session      int
+	claim        driver.Claim
+	release, try bool
 }
 
 // play runs the step, and describes its result and the queue that it leaves.
@@ -69,7 +69,7 @@ func (s step) play(t *testing.T, sessions []driver.Session) string {
 		}
 		err = session.Release(ctx, s.claim, driver.Leave{})
 	} else {
-		status, err = session.Acquire(ctx, s.claim, true)
+		status, err = session.Acquire(ctx, s.claim, !s.try)
 	}
 	q := inspect()
 	if !slices.IsSortedFunc(q.Holders, func(a, b driver.Entry) int { return cmp.Compare(a.Fence, b.Fence) }) {
@@ -87,7 +87,7 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 	server := testenv.StartRedis(t)
 	layouts := []layout{
 		edited(t, "if done then", "if done then call('HINCRBY', 'relayed', kind .. sub(given, 46, 46), '1')"),
-		edited(t, "if queued and not (gate or renewing) then", "if false then"),
+		edited(t, "kind = given and (queued", "kind = false and (queued"),
 	}
 	x, s := driver.Claim{}, driver.Claim{Mode: driver.Shared}
 	p1, p2 := driver.Claim{Mode: driver.Permit, Permits: 1, Limit: 3}, driver.Claim{Mode: driver.Permit, Permits: 2, Limit: 3}
@@ -112,6 +112,8 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 			next := step{session: random.IntN(3), claim: modes[random.IntN(len(modes))]}
 			next.claim.Name, next.claim.ID, next.claim.Life = fmt.Sprint(seed), rand.Text(), time.Hour
 			switch roll := random.IntN(16); {
+			case random.IntN(8) == 0 && len(live) > 0 && next.claim.Mode == driver.Exclusive:
+				next.try = true
 			case roll >= len(live):
 				live = append(live, next)
 			case random.IntN(6) == 0:
@@ -126,7 +128,7 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 			}
 		}
 	}
-	if relayed := server.Client().HGetAll(t.Context(), "relayed").Val(); len(relayed) != 6 {
+	if relayed := server.Client().HGetAll(t.Context(), "relayed").Val(); len(relayed) != 7 {
 		t.Errorf("relay.lua did not take each of its steps in each mode: %v", relayed)
 	}
 }

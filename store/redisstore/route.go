@@ -122,7 +122,10 @@ func (s *session) submit(ctx context.Context, o *op) error {
 	if err != nil {
 		return err
 	}
-	return n.submit(ctx, o)
+	if o.kind == renew {
+		return n.extensions.submit(ctx, o)
+	}
+	return n.requests.submit(ctx, o)
 }
 
 // follow returns the error of an operation that has been sent, after sending it

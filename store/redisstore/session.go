@@ -148,7 +148,15 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 		o.terms = strconv.FormatInt(o.life, 10) + " " + strconv.FormatInt(millis(r.Left), 10)
 		ops[i] = o
 	}
-	for i, res := range s.doAll(ctx, ops, time.Now()) {
+	var results []result
+	if !isExtension(batch) {
+		results = s.doAll(ctx, ops, time.Now())
+	} else if err := s.do(ctx, ops[0]); err != nil {
+		results = []result{{err: err}}
+	} else {
+		results = []result{ops[0].result}
+	}
+	for i, res := range results {
 		r := &batch[i]
 		r.Until, r.Err = res.sent.Add(r.For), res.failure()
 		if res.code == "left" {
@@ -156,6 +164,12 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 			r.Until = res.sent.Add(max(r.For, duration(res.rest.int(0)-2)))
 		}
 	}
+}
+
+// isExtension reports whether the batch asks for more than a hold needs to go on.
+// That can wait for the calls in flight, and share the next.
+func isExtension(batch []driver.Renewal) bool {
+	return len(batch) == 1 && batch[0].For > 0 && (batch[0].Claim.Fixed || batch[0].For > batch[0].Claim.Life)
 }
 
 func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {

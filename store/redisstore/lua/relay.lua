@@ -67,30 +67,37 @@ local function pass(key, queue, line, granted)
   return true
 end
 
--- A newcomer joins a queue in which queue.lua has seen its session within 100 ms.
--- So there are waiters ahead, and holders that lapse do not go unnoticed.
-local function join(key, queue, record, ticket, i)
-  local id = sub(record, 8, 33)
-  local known = call('ZMSCORE', queue, caller, record, id)
-  local value = -(known[1] or 0) > now + WAITER_LIFE - 100 and not known[2] and not known[3] and redis.pcall('GET', key)
-  local shown = type(value) == 'string' and sub(value, 1, 7) == 'baton1 ' and not find(value, id, 1, true) and
+-- refuse answers a claim that has to wait for the first holder, if that is live.
+local function refuse(key, record, ticket, i)
+  local value = redis.pcall('GET', key)
+  local shown = type(value) == 'string' and sub(value, 1, 7) == 'baton1 ' and not find(value, sub(record, 8, 33), 1, true) and
     match(value, '^p%d+(/%d+ )', 46) == match(record, '^p%d+(/%d+ )', 46) and firstLive(value)
   local ttl = shown and call('PTTL', key)
   if ttl and ttl >= 0 then
-    call('ZADD', queue, format('%d', ticket), record)
     reply[#reply + 1] = {i, 'busy', ticket, ttl, now, shown}
     return true
   end
 end
 
-if queued and not (gate or renewing) then
+-- A newcomer joins a queue in which queue.lua has seen its session within 100 ms.
+-- So there are waiters ahead, and holders that lapse do not go unnoticed.
+local function join(key, queue, record, ticket, i)
+  local known = call('ZMSCORE', queue, caller, record, sub(record, 8, 33))
+  return -(known[1] or 0) > now + WAITER_LIFE - 100 and not known[2] and not known[3] and
+    refuse(key, record, ticket, i) and call('ZADD', queue, format('%d', ticket), record)
+end
+
+if not (gate or renewing) then
   for i = 1, n do
     local given, kind, key, queue, done = ARGV[i + 3], sub(kinds, i, i), KEYS[i + 1], KEYS[n + 1 + i], false
-    if given and kind == 'r' and sub(given, 46, 46) == 's' then
+    kind = given and (queued or kind == 'a') and kind
+    if kind == 'a' then
+      done = refuse(key, given, 0, i)
+    elseif kind == 'r' and sub(given, 46, 46) == 's' then
       done = leave(key, given)
-    elseif given and kind == 'r' then
+    elseif kind == 'r' then
       done = pass(key, queue, given, fence + drawn)
-    elseif given and (kind == 'w' or kind == 'W') then
+    elseif kind == 'w' or kind == 'W' then
       done = join(key, queue, given, fence + drawn, i)
     end
     if done then
