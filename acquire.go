@@ -41,17 +41,6 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context, *
 	return fn(h.Context(), h)
 }
 
-// join is errors.Join, but leaves a lone error as it is, for callers who use ==.
-func join(a, b error) error {
-	if a == nil {
-		return b
-	}
-	if b == nil {
-		return a
-	}
-	return errors.Join(a, b)
-}
-
 // lock waits for so long, unless an option says otherwise.
 func (c *Client) lock(ctx context.Context, name string, opts []Option, wait time.Duration) (*Hold, error) {
 	k := &claim{client: c, terms: terms{wait: wait}}

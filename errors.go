@@ -93,3 +93,14 @@ var (
 	errSilent    = fmt.Errorf("%w: it has stopped answering", ErrUnavailable)
 	errSlow      = fmt.Errorf("%w: the lease was over before the answer came", ErrUnavailable)
 )
+
+// join is errors.Join, but leaves a lone error as it is, for callers who use ==.
+func join(a, b error) error {
+	if a == nil {
+		return b
+	}
+	if b == nil {
+		return a
+	}
+	return errors.Join(a, b)
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // A Queue is all that is kept for one name. The zero Queue is a free lock.
@@ -44,24 +45,17 @@ type Tx struct {
 	Notices []Notice
 }
 
-func (r *Record) end() time.Time { return later(r.Deadline, r.NotBefore) }
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
+func (r *Record) end() time.Time { return times.Later(r.Deadline, r.NotBefore) }
 
 // Expiry returns the time from which the queue is as good as the zero Queue,
 // unless it is changed. The Backend may drop it then.
 func (q *Queue) Expiry() time.Time {
 	var t time.Time
 	for i := range q.Holders {
-		t = later(t, q.Holders[i].end())
+		t = times.Later(t, q.Holders[i].end())
 	}
 	for _, until := range q.Sessions {
-		t = later(t, until)
+		t = times.Later(t, until)
 	}
 	return t
 }
@@ -143,9 +137,9 @@ func (tx *Tx) acquire(session string, c driver.Claim, queue bool) (driver.Status
 	if err != nil {
 		return driver.Status{}, err
 	}
-	r.Deadline = later(r.Deadline, tx.Now.Add(c.Life))
+	r.Deadline = times.Later(r.Deadline, tx.Now.Add(c.Life))
 	if c.MinHold > 0 {
-		r.NotBefore = later(r.NotBefore, tx.Now.Add(c.MinHold))
+		r.NotBefore = times.Later(r.NotBefore, tx.Now.Add(c.MinHold))
 	}
 	return driver.Status{Grant: driver.Grant{Fence: r.Claim.Fence}}, nil
 }
@@ -188,7 +182,7 @@ func (tx *Tx) renew(session, id string, d time.Duration) (time.Duration, error) 
 	if err != nil {
 		return 0, err
 	}
-	r.Session, r.Deadline = session, later(r.Deadline, tx.Now.Add(d))
+	r.Session, r.Deadline = session, times.Later(r.Deadline, tx.Now.Add(d))
 	return r.Deadline.Sub(tx.Now), nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 const limit = 3
@@ -177,7 +178,7 @@ func TestRandomHistoriesKeepExclusionOrderAndFences(t *testing.T) {
 			if w.handed == 0 {
 				t.Error("no waiter was ever granted")
 			}
-			w.now = later(w.now, w.queue.Expiry())
+			w.now = times.Later(w.now, w.queue.Expiry())
 			w.step(func(*Tx) {})
 			if q := w.queue; len(q.Holders)+len(q.Waiters)+len(q.Sessions) > 0 {
 				t.Errorf("%+v is left after the queue's expiry", q)

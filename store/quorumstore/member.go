@@ -232,3 +232,9 @@ func (m *member) settled(ctx context.Context, id string) bool {
 func (m *member) setFence(c driver.Claim) error {
 	return m.do(func() error { return m.SetFence(context.Background(), c) })
 }
+
+func (m *member) owesAnswers() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !m.down && len(m.chains) > 0
+}

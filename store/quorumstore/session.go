@@ -104,8 +104,15 @@ func (s *session) Close() (err error) {
 	return err
 }
 
-func (m *member) owesAnswers() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return !m.down && len(m.chains) > 0
+// checkDistinct refuses a server that is listed under two addresses, since it
+// would vote twice.
+func (s *session) checkDistinct() error {
+	for i, m := range s.members {
+		for _, other := range s.members[:i] {
+			if id := m.Server(); id != "" && id == other.Server() {
+				return fmt.Errorf("%w: %s and %s are the same server: list it once", driver.ErrUnsafe, other.addr, m.addr)
+			}
+		}
+	}
+	return nil
 }

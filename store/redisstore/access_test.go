@@ -58,15 +58,15 @@ func TestConformanceAsTheDocumentedUser(t *testing.T) {
 func TestUserWithoutChannelRights(t *testing.T) {
 	t.Parallel()
 	url := documentedUser(t, testenv.StartRedis(t), "resetchannels")
-	soloHandOver(t, connect(t, url), connect(t, url), "a")
+	handOver(t, connect(t, url), connect(t, url), "a")
 }
 
 func TestUserWithoutInfoIsUnsafeUntilWaived(t *testing.T) {
 	t.Parallel()
 	url := documentedUser(t, testenv.StartRedis(t), "-info")
 	_, err := connect(t, url).Lock(t.Context(), "a")
-	soloWantUnsafe(t, err, "+info", "server_checks=off")
-	soloHandOver(t, connect(t, url+"?server_checks=off"), connect(t, url, redisstore.SkipServerChecks()), "a")
+	wantUnsafe(t, err, "+info", "server_checks=off")
+	handOver(t, connect(t, url+"?server_checks=off"), connect(t, url, redisstore.SkipServerChecks()), "a")
 }
 
 func TestWrongPasswordIsNamedButNotShown(t *testing.T) {
@@ -81,21 +81,21 @@ func TestWrongPasswordIsNamedButNotShown(t *testing.T) {
 func TestWaysToConnect(t *testing.T) {
 	t.Parallel()
 	socket := filepath.Join(t.TempDir(), "s")
-	server := soloServer(t, "--unixsocket", socket)
-	soloEach(t, map[string]string{
+	server := readyServer(t, "--unixsocket", socket)
+	runEach(t, map[string]string{
 		"RESP2": server.URL() + "?protocol=2", "RESP3": server.URL() + "?protocol=3", "socket": "unix://" + socket,
 	}, func(t *testing.T, url string) {
 		c, plain := connect(t, url), connect(t, server.URL())
-		soloHandOver(t, c, plain, t.Name())
-		soloHandOver(t, plain, c, t.Name())
+		handOver(t, c, plain, t.Name())
+		handOver(t, plain, c, t.Name())
 	})
-	soloEach(t, map[string]int{"own RESP2 client": 2, "own RESP3 client": 3}, func(t *testing.T, protocol int) {
+	runEach(t, map[string]int{"own RESP2 client": 2, "own RESP3 client": 3}, func(t *testing.T, protocol int) {
 		rdb := redis.NewClient(&redis.Options{Addr: server.Addr, Protocol: protocol})
 		defer rdb.Close()
 		s, err := redisstore.New(rdb)
 		must(t, err)
 		c := baton.New(s)
-		soloHandOver(t, connect(t, server.URL()), c, t.Name())
+		handOver(t, connect(t, server.URL()), c, t.Name())
 		must(t, c.Close())
 		must(t, rdb.Ping(t.Context()).Err())
 	})
@@ -113,7 +113,7 @@ func TestClientWithoutTimeoutsDoesNotHang(t *testing.T) {
 	defer c.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 25*time.Second)
 	defer cancel()
-	soloEach(t, map[string]func() error{
+	runEach(t, map[string]func() error{
 		"lock":    func() error { _, err := c.Lock(ctx, "a"); return err },
 		"inspect": func() error { _, err := c.Inspect(ctx, "a"); return err },
 		"list": func() (last error) {
@@ -132,8 +132,8 @@ func TestDatabasesAreSeparate(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t)
 	url := documentedUser(t, server, "+select")
-	soloLock(t, connect(t, url+"/1"), "a")
-	soloHandOver(t, connect(t, url+"/2"), connect(t, url+"/2"), "a")
+	mustLock(t, connect(t, url+"/1"), "a")
+	handOver(t, connect(t, url+"/2"), connect(t, url+"/2"), "a")
 	_, err := connect(t, url+"/1").TryLock(t.Context(), "a")
 	wantErr(t, err, baton.ErrBusy)
 	if n := server.Client().DBSize(t.Context()).Val(); n != 0 {
@@ -152,26 +152,26 @@ func TestUnsafeClientsAreRefused(t *testing.T) {
 		"another shard": ring, "separate databases": new(redis.MultiDBClient), "one connection": pipeliner,
 	} {
 		_, err := redisstore.New(rdb)
-		soloWantUnsafe(t, err, reason)
+		wantUnsafe(t, err, reason)
 	}
 }
 
 func TestScriptsDeclareEveryKey(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", server.Addr)
 	must(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(soloPatience)))
+	must(t, conn.SetDeadline(time.Now().Add(patience)))
 	_, err = conn.Write([]byte("MONITOR\r\n"))
 	must(t, err)
 	lines := bufio.NewScanner(conn)
 	lines.Scan()
 
 	c := connect(t, server.URL())
-	soloHandOver(t, c, connect(t, server.URL()), "a")
-	for name, mode := range soloModes {
-		soloLock(t, c, name, mode)
+	handOver(t, c, connect(t, server.URL()), "a")
+	for name, mode := range modes {
+		mustLock(t, c, name, mode)
 		_, err := c.ForceUnlock(t.Context(), name)
 		must(t, err)
 	}
@@ -206,9 +206,9 @@ func TestCloseLeavesNoGoroutineOrConnection(t *testing.T) {
 	server := testenv.StartRedis(t)
 	connections, before := server.Info("connected_clients"), runtime.NumGoroutine()
 	holder, waiter := connect(t, server.URL(), throwaway), connect(t, server.URL(), throwaway)
-	soloHandOver(t, holder, waiter, "a")
-	rival := soloContend(t, waiter, "a", nil, soloLock(t, holder, "a"))
-	soloAwaitSubscribers(t, server, 2)
+	handOver(t, holder, waiter, "a")
+	rival := contend(t, waiter, "a", nil, mustLock(t, holder, "a"))
+	awaitSubscribers(t, server, 2)
 	must(t, waiter.Close())
 	must(t, holder.Close())
 	<-rival.done

@@ -18,7 +18,7 @@ var groupAcquire, groupRelease = testenv.Containing("\r\naaaa\r\n"), testenv.Con
 
 func TestFreeGroupTakesTwoRequests(t *testing.T) {
 	t.Parallel()
-	proxy := testenv.StartProxy(t, soloServer(t).Addr)
+	proxy := testenv.StartProxy(t, readyServer(t).Addr)
 	c, calls := connect(t, proxy.URL()), 0
 	proxy.HoldRequest(func(request []byte) bool {
 		calls += bytes.Count(request, []byte("evalsha")) * min(bytes.Count(request, []byte("baton1 ")), 1)
@@ -35,26 +35,26 @@ func TestFreeGroupTakesTwoRequests(t *testing.T) {
 
 func TestGroupSurvivesLostReplies(t *testing.T) {
 	t.Parallel()
-	server, ctx := soloServer(t), t.Context()
+	server, ctx := readyServer(t), t.Context()
 	proxy := testenv.StartProxy(t, server.Addr)
 	c, direct := connect(t, proxy.URL()), connect(t, server.URL())
 	acquire, release := proxy.DropReply(groupAcquire), proxy.DropReply(groupRelease)
 	g, err := c.LockAll(ctx, group, baton.Wait(5*time.Second)) // less than the lease of the first attempt
 	must(t, err)
 	for _, name := range group {
-		soloWantHolder(t, direct, name, g.Hold(name))
+		wantHolder(t, direct, name, g.Hold(name))
 	}
 	must(t, g.Unlock(ctx))
 	acquire.Wait()
 	release.Wait()
 	for _, name := range group {
-		soloWantFree(t, direct, name)
+		wantFree(t, direct, name)
 	}
 }
 
 func TestCancelledGroupLeavesNothingThoughItsRequestComesLate(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	proxy := testenv.StartProxy(t, server.Addr)
 	c, late := connect(t, proxy.URL()), proxy.HoldRequest(groupAcquire)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -64,16 +64,16 @@ func TestCancelledGroupLeavesNothingThoughItsRequestComesLate(t *testing.T) {
 	}()
 	_, err := c.LockAll(ctx, group)
 	wantErr(t, err, context.Canceled)
-	testenv.Eventually(t, soloPatience, "the claims to be barred", func() bool { return len(lockKeys(t, server.Client(), "baton:\xffq")) == len(group) })
+	testenv.Eventually(t, patience, "the claims to be barred", func() bool { return len(lockKeys(t, server.Client(), "baton:\xffq")) == len(group) })
 	late.Deliver()
 	for _, name := range group {
-		soloWantFree(t, connect(t, server.URL()), name)
+		wantFree(t, connect(t, server.URL()), name)
 	}
 }
 
 func TestGroupUnlockReportsTheOneThatIsGone(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	c := connect(t, server.URL())
 	g, err := c.LockAll(t.Context(), group)
 	must(t, err)
@@ -83,7 +83,7 @@ func TestGroupUnlockReportsTheOneThatIsGone(t *testing.T) {
 		if err := g.Hold(name).Unlock(t.Context()); (err != nil) != (name == "c") {
 			t.Errorf("%s: %v", name, err)
 		}
-		soloWantFree(t, c, name)
+		wantFree(t, c, name)
 	}
 }
 
@@ -93,10 +93,10 @@ func TestLargeGroupInACluster(t *testing.T) {
 	for i := range names {
 		names[i] = fmt.Sprint(i)
 	}
-	g, err := c.LockAll(t.Context(), names, baton.Wait(soloPatience))
+	g, err := c.LockAll(t.Context(), names, baton.Wait(patience))
 	must(t, err)
 	for _, name := range names {
-		soloWantHolder(t, c, name, g.Hold(name))
+		wantHolder(t, c, name, g.Hold(name))
 	}
 	must(t, g.Unlock(t.Context()))
 	for info, err := range c.List(t.Context(), "") {

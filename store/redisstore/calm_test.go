@@ -9,6 +9,7 @@ import (
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/internal/testenv"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // becalm makes the client's calm key last, so that a test need not race with it.
@@ -18,11 +19,11 @@ func becalm(t *testing.T, server *testenv.Redis, c *baton.Client, name string) (
 	const keep = `local key = redis.call('KEYS', 'baton:*calm*')[1]
 		return key and {key, redis.call('PTTL', key), redis.call('PERSIST', key)} or {}`
 	admin := server.Client()
-	testenv.Eventually(t, haPatience, "a calm key", func() bool {
-		haCycle(t, c, name)
+	testenv.Eventually(t, patience, "a calm key", func() bool {
+		cycle(t, c, name)
 		found, _ := admin.Eval(t.Context(), keep, nil).Slice()
 		if len(found) > 0 {
-			key, life = found[0].(string), time.Duration(found[1].(int64))*time.Millisecond
+			key, life = found[0].(string), times.OfMillis(found[1].(int64))
 		}
 		return key != ""
 	})
@@ -31,7 +32,7 @@ func becalm(t *testing.T, server *testenv.Redis, c *baton.Client, name string) (
 
 func TestCalmSkipsTheGuardButNeitherTheFenceNorTheQueue(t *testing.T) {
 	t.Parallel()
-	server, ctx := soloServer(t), t.Context()
+	server, ctx := readyServer(t), t.Context()
 	admin, c := server.Client(), connect(t, server.URL())
 	key, life := becalm(t, server, c, "a")
 	if life > 5*time.Millisecond {
@@ -39,7 +40,7 @@ func TestCalmSkipsTheGuardButNeitherTheFenceNorTheQueue(t *testing.T) {
 	}
 
 	// The other client's options rule the key out, so it runs the guard.
-	guarded, o := connect(t, server.URL(), throwaway), haObserve(t)
+	guarded, o := connect(t, server.URL(), throwaway), newWitness(t)
 	must(t, admin.ConfigResetStat(ctx).Err())
 	for range 10 {
 		must(t, o.lock(c, "a").Unlock(ctx))
@@ -81,12 +82,12 @@ func TestClusterVoucherDoesNotHideAnEviction(t *testing.T) {
 	cluster, ctx := testenv.StartCluster(t, 3, 0), t.Context()
 	c, admin := connect(t, cluster.URL()), cluster.Nodes[0].Client()
 	for range 3 {
-		haCycle(t, c, clusterNames[0])
+		cycle(t, c, clusterNames[0])
 	}
 	must(t, admin.Set(ctx, clusterNames[0]+"cached", 1, time.Hour).Err())
 	must(t, admin.Do(ctx, "config", "set", "maxmemory-policy", "volatile-lru").Err())
 	must(t, admin.Do(ctx, "config", "set", "maxmemory", 1).Err())
-	testenv.Eventually(t, haPatience, "an eviction", func() bool { return cluster.Nodes[0].Info("evicted_keys") != "0" })
+	testenv.Eventually(t, patience, "an eviction", func() bool { return cluster.Nodes[0].Info("evicted_keys") != "0" })
 	must(t, admin.Do(ctx, "config", "set", "maxmemory", 1<<30).Err())
 	time.Sleep(100 * time.Millisecond)
 	_, err := c.TryLock(ctx, clusterNames[0])

@@ -16,11 +16,11 @@ import (
 	"github.com/batonlock/baton/store/redisstore"
 )
 
-func clusterShard(t *testing.T, replicas int) haShard {
+func clusterShard(t *testing.T, replicas int) shard {
 	c := testenv.StartCluster(t, 3, replicas)
 	slot := c.Slot("x")
 	primary := c.Primary(slot)
-	return haShard{
+	return shard{
 		Deployment: &c.Deployment, url: c.URL(), primary: primary,
 		own:        func() redis.UniversalClient { return redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()}) },
 		failOver:   func() { c.Failover(slot) },
@@ -34,10 +34,10 @@ var clusterNames = []string{"{b}", "{c}", "{a}"}
 
 func TestClusterConformance(t *testing.T) {
 	t.Parallel()
-	c := testenv.StartCluster(t, 3, 1, haAuth...)
-	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), Password: haPassword})
-	haCycle(t, haOwn(t, rdb), "a")
-	url := strings.Replace(c.URL(), "://", "://:"+haPassword+"@", 1)
+	c := testenv.StartCluster(t, 3, 1, authArgs...)
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), Password: password})
+	cycle(t, connectOwn(t, rdb), "a")
+	url := strings.Replace(c.URL(), "://", "://:"+password+"@", 1)
 	conform(t, rdb, func(opts ...redisstore.Option) (*redisstore.Store, error) { return redisstore.FromURL(url, opts...) })
 }
 
@@ -48,7 +48,7 @@ func TestClusterTakesBracesAndListsEveryShard(t *testing.T) {
 	slices.Sort(names)
 	for _, prefix := range []string{"baton:", "{app}:", "app}:"} {
 		holder, rival := connect(t, c.URL(), redisstore.Prefix(prefix)), connect(t, c.URL(), redisstore.Prefix(prefix))
-		o := haObserve(t)
+		o := newWitness(t)
 		for _, name := range names {
 			h := o.lock(holder, name)
 			next := o.await(rival, name)
@@ -76,22 +76,22 @@ func TestClusterWaitsOnTheNodeThatWrote(t *testing.T) {
 	c := testenv.StartCluster(t, 3, 1)
 	client := connect(t, c.URL())
 	for range 5 {
-		haCycle(t, client, clusterNames[0])
+		cycle(t, client, clusterNames[0])
 	}
 	for i, n := range c.Nodes {
-		if waits := haWaits(t, n.Redis); (waits != "") != (i == 0) {
+		if waits := waitStats(t, n.Redis); (waits != "") != (i == 0) {
 			t.Errorf("node %d has had WAIT %q", i, waits)
 		}
 	}
 	c.CutReplication(c.Replicas(c.Nodes[0])[0])
 	_, err := client.TryLock(t.Context(), clusterNames[0])
 	wantErr(t, err, baton.ErrUnavailable)
-	haCycle(t, client, clusterNames[1])
+	cycle(t, client, clusterNames[1])
 }
 
 func TestClusterFailover(t *testing.T) {
 	t.Parallel()
-	haFailovers(t, clusterShard)
+	testFailovers(t, clusterShard)
 }
 
 func TestClusterDeposedPrimary(t *testing.T) {
@@ -101,7 +101,7 @@ func TestClusterDeposedPrimary(t *testing.T) {
 			t.Parallel()
 			s := clusterShard(t, 1)
 			pinned := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{s.primary.Proxy.Addr}, Dialer: s.DialPinned(s.primary)})
-			haDeposed(t, s, haOwn(t, pinned), cut == "Reset")
+			testDeposed(t, s, connectOwn(t, pinned), cut == "Reset")
 		})
 	}
 }
@@ -109,7 +109,7 @@ func TestClusterDeposedPrimary(t *testing.T) {
 func TestClusterNodeRestartedEmpty(t *testing.T) {
 	t.Parallel()
 	c := testenv.StartCluster(t, 3, 0)
-	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), haObserve(t)
+	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), newWitness(t)
 	var holds []*baton.Hold
 	for i := range 12 {
 		holds = append(holds, o.lock(holder, fmt.Sprint(i)))
@@ -118,7 +118,7 @@ func TestClusterNodeRestartedEmpty(t *testing.T) {
 	next := o.await(rival, clusterNames[0])
 	c.Nodes[0].Restart()
 	o.lock(rival, clusterNames[0]+"fresh")
-	haKept(t, append(holds, h)...)
+	wantKept(t, append(holds, h)...)
 	must(t, h.Unlock(t.Context()))
 	o.granted(next)
 }
@@ -126,7 +126,7 @@ func TestClusterNodeRestartedEmpty(t *testing.T) {
 func TestClusterDeadNodeCostsNoHoldsOnTheOthers(t *testing.T) {
 	t.Parallel()
 	c := testenv.StartCluster(t, 3, 0, "--cluster-require-full-coverage", "no")
-	client, o := connect(t, c.URL()), haObserve(t)
+	client, o := connect(t, c.URL()), newWitness(t)
 	var holds []*baton.Hold
 	for _, name := range clusterNames {
 		holds = append(holds, o.lock(client, name))
@@ -134,39 +134,39 @@ func TestClusterDeadNodeCostsNoHoldsOnTheOthers(t *testing.T) {
 	c.Nodes[0].Freeze()
 	time.Sleep(driver.DefaultLease + time.Second)
 	wantErr(t, context.Cause(holds[0].Context()), baton.ErrLost)
-	haKept(t, holds[1:]...)
-	haCycle(t, client, clusterNames[1]+"fresh")
+	wantKept(t, holds[1:]...)
+	cycle(t, client, clusterNames[1]+"fresh")
 }
 
 func TestClusterSlotMovedWhileHeldAndAwaited(t *testing.T) {
 	t.Parallel()
 	c := testenv.StartCluster(t, 3, 1)
-	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), haObserve(t)
+	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), newWitness(t)
 	slot := c.Slot("x")
 	h := o.lock(holder, "{x}a")
 	next := o.await(rival, "{x}a")
 	o.churn("{x}hot", holder, rival)
 	c.MoveSlot(slot, c.Nodes[0])
-	haKept(t, h)
+	wantKept(t, h)
 
 	move := c.BeginMove(slot, c.Nodes[1])
 	move.MoveKey()
 	time.Sleep(4 * time.Second)
 	move.Finish()
-	haKept(t, h)
+	wantKept(t, h)
 	must(t, h.Unlock(t.Context()))
 	o.granted(next)
-	haCycle(t, holder, "{x}fresh")
+	cycle(t, holder, "{x}fresh")
 }
 
 func TestClusterWithTLS(t *testing.T) {
 	t.Parallel()
-	node, port, params := haStartTLS(t, soloIssue(t, "ca.test", nil), "--cluster-enabled", "yes",
+	node, port, params := startTLS(t, issueCertificate(t, "ca.test", nil), "--cluster-enabled", "yes",
 		"--cluster-port", fmt.Sprint(testenv.ReservePort(t)), "--cluster-announce-ip", "127.0.0.1")
 	must(t, node.Client().Do(t.Context(), "cluster", "addslotsrange", 0, 16383).Err())
-	testenv.Eventually(t, haPatience, "the cluster to serve", func() bool {
+	testenv.Eventually(t, patience, "the cluster to serve", func() bool {
 		return strings.Contains(node.Client().ClusterInfo(t.Context()).Val(), "cluster_state:ok")
 	})
 	url := "rediss+cluster://127.0.0.1:" + port + params
-	soloHandOver(t, connect(t, url), connect(t, url), "a")
+	handOver(t, connect(t, url), connect(t, url), "a")
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/internal/checkup"
+	"github.com/batonlock/baton/internal/detach"
 )
 
 const examineWait = 2 * time.Second
@@ -17,13 +18,13 @@ const examineWait = 2 * time.Second
 var _ checkup.Examiner = (*session)(nil)
 
 func (s *session) Examine(ctx context.Context) []checkup.Finding {
-	primaries, err := bounded(ctx, func() ([]*redis.Client, error) { return s.primaries(ctx) })
+	primaries, err := detach.Call(ctx, readLimit, func() ([]*redis.Client, error) { return s.primaries(ctx) })
 	if err != nil {
 		return []checkup.Finding{checkup.Warning("servers", err.Error(), "check that every primary is up")}
 	}
 	findings := []checkup.Finding{s.examinePubSub(ctx)}
 	for _, rdb := range primaries {
-		found, err := bounded(ctx, func() ([]checkup.Finding, error) { return s.examineServer(ctx, rdb) })
+		found, err := detach.Call(ctx, readLimit, func() ([]checkup.Finding, error) { return s.examineServer(ctx, rdb) })
 		if err != nil {
 			found = []checkup.Finding{checkup.Warning("settings", "cannot be read: "+err.Error(), "grant +info and +time")}
 		}
@@ -40,7 +41,7 @@ func (s *session) Examine(ctx context.Context) []checkup.Finding {
 func (s *session) examinePubSub(ctx context.Context) checkup.Finding {
 	ctx, cancel := context.WithTimeout(ctx, examineWait)
 	defer cancel()
-	_, err := interruptible(ctx, func() (*redis.Message, error) {
+	_, err := detach.Call(ctx, readLimit, func() (*redis.Message, error) {
 		sub := s.rdb.Subscribe(ctx, s.channel)
 		defer sub.Close()
 		if _, err := sub.ReceiveTimeout(ctx, examineWait); err != nil {

@@ -17,29 +17,26 @@ import (
 	"github.com/batonlock/baton/store/redisstore"
 )
 
-const (
-	haPatience = 45 * time.Second
-	haPassword = "s3cret"
-)
+const password = "s3cret"
 
-var haAuth = []string{"--requirepass", haPassword, "--masterauth", haPassword}
+var authArgs = []string{"--requirepass", password, "--masterauth", password}
 
-// An haObserver sees every grant, and fails the test if an earlier hold on that
+// A witness sees every grant, and fails the test if an earlier hold on that
 // name is still live or has no lower fence.
-type haObserver struct {
+type witness struct {
 	t       *testing.T
 	running sync.WaitGroup
 	mu      sync.Mutex
 	last    map[string]*baton.Hold
 }
 
-func haObserve(t *testing.T) *haObserver {
-	o := &haObserver{t: t, last: map[string]*baton.Hold{}}
+func newWitness(t *testing.T) *witness {
+	o := &witness{t: t, last: map[string]*baton.Hold{}}
 	t.Cleanup(o.running.Wait)
 	return o
 }
 
-func (o *haObserver) saw(name string, h *baton.Hold) {
+func (o *witness) saw(name string, h *baton.Hold) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if last := o.last[name]; last != nil && h.Context().Err() == nil {
@@ -54,9 +51,9 @@ func (o *haObserver) saw(name string, h *baton.Hold) {
 }
 
 // acquire waits through outages, which Lock reports unless it is already in line.
-func (o *haObserver) acquire(c *baton.Client, name string) (*baton.Hold, error) {
-	for end := time.Now().Add(haPatience); ; time.Sleep(50 * time.Millisecond) {
-		h, err := c.Lock(o.t.Context(), name, baton.Wait(haPatience))
+func (o *witness) acquire(c *baton.Client, name string) (*baton.Hold, error) {
+	for end := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		h, err := c.Lock(o.t.Context(), name, baton.Wait(patience))
 		if err == nil {
 			o.saw(name, h)
 		}
@@ -66,34 +63,34 @@ func (o *haObserver) acquire(c *baton.Client, name string) (*baton.Hold, error) 
 	}
 }
 
-func (o *haObserver) lock(c *baton.Client, name string) *baton.Hold {
+func (o *witness) lock(c *baton.Client, name string) *baton.Hold {
 	o.t.Helper()
 	h, err := o.acquire(c, name)
 	must(o.t, err)
 	return h
 }
 
-type haGrant struct {
+type grant struct {
 	hold *baton.Hold
 	err  error
 }
 
 // await returns once c is in line for name.
-func (o *haObserver) await(c *baton.Client, name string) <-chan haGrant {
+func (o *witness) await(c *baton.Client, name string) <-chan grant {
 	o.t.Helper()
-	next := make(chan haGrant, 1)
+	next := make(chan grant, 1)
 	o.running.Go(func() {
 		h, err := o.acquire(c, name)
-		next <- haGrant{h, err}
+		next <- grant{h, err}
 	})
-	testenv.Eventually(o.t, haPatience, "a waiter on "+name, func() bool {
+	testenv.Eventually(o.t, patience, "a waiter on "+name, func() bool {
 		info, err := c.Inspect(o.t.Context(), name)
 		return err == nil && len(info.Waiters) > 0
 	})
 	return next
 }
 
-func (o *haObserver) granted(next <-chan haGrant) *baton.Hold {
+func (o *witness) granted(next <-chan grant) *baton.Hold {
 	o.t.Helper()
 	g := <-next
 	must(o.t, g.err)
@@ -101,7 +98,7 @@ func (o *haObserver) granted(next <-chan haGrant) *baton.Hold {
 }
 
 // churn has the clients take turns on name until the test ends.
-func (o *haObserver) churn(name string, clients ...*baton.Client) {
+func (o *witness) churn(name string, clients ...*baton.Client) {
 	for _, c := range clients {
 		o.running.Go(func() {
 			for o.t.Context().Err() == nil {
@@ -114,23 +111,23 @@ func (o *haObserver) churn(name string, clients ...*baton.Client) {
 	}
 }
 
-// haKept checks that the store still has each hold.
-func haKept(t *testing.T, holds ...*baton.Hold) {
+// wantKept checks that the store still has each hold.
+func wantKept(t *testing.T, holds ...*baton.Hold) {
 	t.Helper()
 	for _, h := range holds {
-		testenv.Eventually(t, haPatience, "a renewal", func() bool {
+		testenv.Eventually(t, patience, "a renewal", func() bool {
 			return !errors.Is(h.Extend(t.Context(), driver.DefaultLease), baton.ErrUnavailable)
 		})
 		must(t, context.Cause(h.Context()))
 	}
 }
 
-func haCycle(t *testing.T, c *baton.Client, name string) {
+func cycle(t *testing.T, c *baton.Client, name string) {
 	t.Helper()
-	must(t, haObserve(t).lock(c, name).Unlock(t.Context()))
+	must(t, newWitness(t).lock(c, name).Unlock(t.Context()))
 }
 
-func haOwn(t *testing.T, rdb redis.UniversalClient, opts ...redisstore.Option) *baton.Client {
+func connectOwn(t *testing.T, rdb redis.UniversalClient, opts ...redisstore.Option) *baton.Client {
 	s, err := redisstore.New(rdb, opts...)
 	must(t, err)
 	c := baton.New(s)
@@ -138,17 +135,17 @@ func haOwn(t *testing.T, rdb redis.UniversalClient, opts ...redisstore.Option) *
 	return c
 }
 
-// haWaits returns the server's count of WAIT commands, or "" if it has had none.
-func haWaits(t *testing.T, server *testenv.Redis) string {
+// waitStats returns the server's count of WAIT commands, or "" if it has had none.
+func waitStats(t *testing.T, server *testenv.Redis) string {
 	stats, err := server.Client().InfoMap(t.Context(), "commandstats").Result()
 	must(t, err)
 	calls, _, _ := strings.Cut(stats["Commandstats"]["cmdstat_wait"], ",")
 	return calls
 }
 
-// An haShard is the primary, under Sentinel or in a Cluster, of the names that
+// An shard is the primary, under Sentinel or in a Cluster, of the names that
 // start with "{x}".
-type haShard struct {
+type shard struct {
 	*testenv.Deployment
 	url        string
 	own        func() redis.UniversalClient
@@ -158,9 +155,9 @@ type haShard struct {
 	barred     [2]string // the setting that keeps a replica from being promoted
 }
 
-func haFailover(t *testing.T, start func(*testing.T, int) haShard, replicas int, kill bool) {
+func testFailover(t *testing.T, start func(*testing.T, int) shard, replicas int, kill bool) {
 	s := start(t, replicas)
-	holder, rival, o := connect(t, s.url), haOwn(t, s.own()), haObserve(t)
+	holder, rival, o := connect(t, s.url), connectOwn(t, s.own()), newWitness(t)
 	standby := s.Replicas(s.primary)
 	for _, other := range standby[1:] {
 		must(t, other.Client().ConfigSet(t.Context(), s.barred[0], s.barred[1]).Err())
@@ -168,7 +165,7 @@ func haFailover(t *testing.T, start func(*testing.T, int) haShard, replicas int,
 	kept := o.lock(holder, "{x}kept")
 	next := o.await(rival, "{x}kept")
 	// A young server's restart guard would hide a fault in the others.
-	testenv.Eventually(t, haPatience, "the replica to age", func() bool {
+	testenv.Eventually(t, patience, "the replica to age", func() bool {
 		time.Sleep(200 * time.Millisecond)
 		uptime, _ := strconv.Atoi(standby[0].Info("uptime_in_seconds"))
 		return time.Duration(uptime)*time.Second > driver.DefaultLease
@@ -190,17 +187,17 @@ func haFailover(t *testing.T, start func(*testing.T, int) haShard, replicas int,
 	for _, c := range []*baton.Client{holder, rival} {
 		must(t, o.lock(c, "{x}fresh").Unlock(t.Context()))
 	}
-	haKept(t, kept, late)
+	wantKept(t, kept, late)
 	must(t, kept.Unlock(t.Context()))
 	o.granted(next)
 	must(t, late.Unlock(t.Context()))
 	o.lock(rival, "{x}late")
 }
 
-// haDeposed leaves a holder alone with its primary, and has a rival take the
+// testDeposed leaves a holder alone with its primary, and has a rival take the
 // lock from the next.
-func haDeposed(t *testing.T, s haShard, holder *baton.Client, reset bool) {
-	rival, o := connect(t, s.url), haObserve(t)
+func testDeposed(t *testing.T, s shard, holder *baton.Client, reset bool) {
+	rival, o := connect(t, s.url), newWitness(t)
 	h := o.lock(holder, "{x}a")
 	next := o.await(rival, "{x}a")
 	s.Isolate(s.primary)
@@ -216,21 +213,21 @@ func haDeposed(t *testing.T, s haShard, holder *baton.Client, reset bool) {
 	wantErr(t, context.Cause(h.Context()), baton.ErrLost)
 }
 
-func haFailovers(t *testing.T, start func(*testing.T, int) haShard) {
+func testFailovers(t *testing.T, start func(*testing.T, int) shard) {
 	for replicas, count := range []string{"OneReplica", "TwoReplicas"} {
 		for _, how := range []string{"Planned", "Killed"} {
 			t.Run(how+count, func(t *testing.T) {
 				t.Parallel()
-				haFailover(t, start, replicas+1, how == "Killed")
+				testFailover(t, start, replicas+1, how == "Killed")
 			})
 		}
 	}
 }
 
-// haStartTLS starts a server that speaks TLS to clients and peers, and returns
+// startTLS starts a server that speaks TLS to clients and peers, and returns
 // its TLS port and the URL parameters that trust it.
-func haStartTLS(t *testing.T, ca *soloIdentity, args ...string) (server *testenv.Redis, port, params string) {
-	id := soloIssue(t, "redis.test", ca)
+func startTLS(t *testing.T, ca *identity, args ...string) (server *testenv.Redis, port, params string) {
+	id := issueCertificate(t, "redis.test", ca)
 	port = strconv.Itoa(testenv.ReservePort(t))
 	server = testenv.StartRedis(t, append(args, "--tls-port", port, "--tls-replication", "yes", "--tls-cluster", "yes",
 		"--tls-ca-cert-file", ca.certFile, "--tls-cert-file", id.certFile, "--tls-key-file", id.keyFile)...)

@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"strconv"
 	"strings"
@@ -13,26 +12,14 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/detach"
 )
 
 const (
-	scanPage  = 500
+	scanPage = 500
+	// readLimit bounds a call of the program's client, which may have no timeout.
 	readLimit = 5 * time.Second
 )
-
-var errReadLimit = errors.New("no answer from Redis")
-
-// bounded is interruptible with a limit of its own, since the program's client
-// may have no timeout.
-func bounded[T any](ctx context.Context, f func() (T, error)) (T, error) {
-	limited, cancel := context.WithTimeoutCause(ctx, readLimit, errReadLimit)
-	defer cancel()
-	value, err := interruptible(limited, f)
-	if err != nil && errors.Is(context.Cause(limited), errReadLimit) {
-		err = errReadLimit
-	}
-	return value, err
-}
 
 func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error) {
 	queues, err := s.read(ctx, []string{name})
@@ -51,7 +38,7 @@ func (s *session) read(ctx context.Context, names []string) ([]driver.Queue, err
 		keys[tag] = append(keys[tag], string(lock), string(s.keys.appendQueue(nil, tag, name)))
 	}
 	_, script := s.layout.scripts()
-	queues, err := bounded(ctx, func() ([]driver.Queue, error) {
+	queues, err := detach.Call(ctx, readLimit, func() ([]driver.Queue, error) {
 		pipe, cmds := s.rdb.Pipeline(), map[string]*redis.Cmd{}
 		for tag := range keys {
 			cmds[tag] = pipe.Eval(ctx, script, keys[tag])
@@ -125,10 +112,10 @@ func (s *session) List(ctx context.Context, prefix string) iter.Seq2[driver.Queu
 // scan yields, page by page and primary by primary, the names that have a key.
 func (s *session) scan(ctx context.Context, prefix string) iter.Seq2[[]string, error] {
 	return func(yield func([]string, error) bool) {
-		primaries, err := bounded(ctx, func() ([]*redis.Client, error) { return s.primaries(ctx) })
+		primaries, err := detach.Call(ctx, readLimit, func() ([]*redis.Client, error) { return s.primaries(ctx) })
 		for i, cursor := 0, uint64(0); err == nil && i < len(primaries); {
 			var page *redis.ScanCmd
-			page, err = bounded(ctx, func() (*redis.ScanCmd, error) {
+			page, err = detach.Call(ctx, readLimit, func() (*redis.ScanCmd, error) {
 				cmd := primaries[i].Scan(ctx, cursor, s.keys.pattern(prefix), scanPage)
 				return cmd, cmd.Err()
 			})

@@ -10,7 +10,7 @@ import (
 	"github.com/batonlock/baton/internal/testenv"
 )
 
-func soloWantUnsafe(t *testing.T, err error, words ...string) {
+func wantUnsafe(t *testing.T, err error, words ...string) {
 	t.Helper()
 	wantErr(t, err, baton.ErrUnsafe)
 	for _, word := range words {
@@ -22,27 +22,27 @@ func soloWantUnsafe(t *testing.T, err error, words ...string) {
 
 func TestEvictionLetsNoSecondHolderIn(t *testing.T) {
 	t.Parallel()
-	soloEach(t, map[string]string{
+	runEach(t, map[string]string{
 		"volatile-lru": "volatile-lru", "volatile-ttl": "volatile-ttl", "allkeys-lru": "allkeys-lru", "allkeys-random": "allkeys-random",
 	}, func(t *testing.T, policy string) {
-		server, ctx := soloServer(t, "--maxmemory", "64mb", "--maxmemory-policy", policy), t.Context()
+		server, ctx := readyServer(t, "--maxmemory", "64mb", "--maxmemory-policy", policy), t.Context()
 		admin, holder, rival := server.Client(), connect(t, server.URL()), connect(t, server.URL())
-		soloHandOver(t, holder, rival, "a") // a server that may evict, but does not, works
-		h := soloLock(t, holder, "a")
+		handOver(t, holder, rival, "a") // a server that may evict, but does not, works
+		h := mustLock(t, holder, "a")
 		time.Sleep(2 * time.Second) // a younger server would let the holder put its claim back
 
 		// The pressure is over by the time that the rival asks.
 		must(t, admin.ConfigSet(ctx, "maxmemory", "1").Err())
-		testenv.Eventually(t, soloPatience, "the eviction", func() bool { return admin.Exists(ctx, "baton:a").Val() == 0 })
+		testenv.Eventually(t, patience, "the eviction", func() bool { return admin.Exists(ctx, "baton:a").Val() == 0 })
 		must(t, admin.ConfigSet(ctx, "maxmemory", "64mb").Err())
 		for _, c := range []*baton.Client{rival, connect(t, server.URL())} {
 			_, err := c.Lock(ctx, "a", baton.Wait(time.Second))
-			soloWantUnsafe(t, err, policy, "noeviction")
+			wantUnsafe(t, err, policy, "noeviction")
 		}
-		soloWantLoss(t, h)
+		wantLoss(t, h)
 
 		var next *baton.Hold
-		testenv.Eventually(t, soloPatience, "grants to resume", func() bool {
+		testenv.Eventually(t, patience, "grants to resume", func() bool {
 			time.Sleep(200 * time.Millisecond)
 			next, _ = rival.TryLock(ctx, "a")
 			return next != nil
@@ -55,22 +55,22 @@ func TestEvictionLetsNoSecondHolderIn(t *testing.T) {
 
 func TestFullMemoryStopsGrantsButNotRenewalsOrReleases(t *testing.T) {
 	t.Parallel()
-	server, ctx := soloServer(t), t.Context()
+	server, ctx := readyServer(t), t.Context()
 	admin, c := server.Client(), connect(t, server.URL())
 	holds := map[string]*baton.Hold{}
-	for name, mode := range soloModes {
-		holds[name] = soloLock(t, c, name, mode)
+	for name, mode := range modes {
+		holds[name] = mustLock(t, c, name, mode)
 	}
 	must(t, admin.ConfigSet(ctx, "maxmemory", "1").Err())
 	for name, h := range holds {
-		_, err := c.TryLock(ctx, "new", soloModes[name])
-		soloWantUnsafe(t, err, "out of memory", "maxmemory")
+		_, err := c.TryLock(ctx, "new", modes[name])
+		wantUnsafe(t, err, "out of memory", "maxmemory")
 		must(t, h.Extend(ctx, time.Hour))
-		if left := soloWantHolder(t, c, name, h).Left; left < 59*time.Minute {
+		if left := wantHolder(t, c, name, h).Left; left < 59*time.Minute {
 			t.Errorf("%s has %v left", name, left)
 		}
 		must(t, h.Unlock(ctx))
-		soloWantFree(t, c, name)
+		wantFree(t, c, name)
 	}
 	must(t, admin.ConfigSet(ctx, "maxmemory", "0").Err())
 	_, err := c.TryLock(ctx, "new")
@@ -79,20 +79,20 @@ func TestFullMemoryStopsGrantsButNotRenewalsOrReleases(t *testing.T) {
 
 func TestKeyChangedByHand(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	admin := server.Client()
-	soloEach(t, map[string]string{
+	runEach(t, map[string]string{
 		"deleted":     "return redis.call('DEL', KEYS[1])",
 		"overwritten": "return redis.call('SET', KEYS[1], 'theirs')",
 		"retyped":     "redis.call('DEL', KEYS[1]) return redis.call('HSET', KEYS[1], 'a', 'b')",
 	}, func(t *testing.T, change string) {
-		soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+		runEach(t, modes, func(t *testing.T, mode baton.Option) {
 			ctx, key := t.Context(), "baton:"+t.Name()
-			h := soloLock(t, connect(t, server.URL()), t.Name(), mode)
+			h := mustLock(t, connect(t, server.URL()), t.Name(), mode)
 			state := func() string { return fmt.Sprint(admin.Dump(ctx, key).Val(), admin.PTTL(ctx, key).Val()) }
 			must(t, admin.Eval(ctx, change, []string{key}).Err())
 			before := state()
-			soloWantLoss(t, h)
+			wantLoss(t, h)
 			wantErr(t, h.Unlock(ctx), baton.ErrLost)
 			if after := state(); after != before {
 				t.Errorf("the key went from %q to %q", before, after)
@@ -103,10 +103,10 @@ func TestKeyChangedByHand(t *testing.T) {
 
 func TestHoldSurvivesTheLossOfItsKeysExpiry(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
-	soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+	server := readyServer(t)
+	runEach(t, modes, func(t *testing.T, mode baton.Option) {
 		c := connect(t, server.URL())
-		h := soloLock(t, c, t.Name(), mode)
+		h := mustLock(t, c, t.Name(), mode)
 		must(t, server.Client().Persist(t.Context(), "baton:"+t.Name()).Err())
 		time.Sleep(5 * time.Second) // it is renewed or checked meanwhile
 		_, err := c.TryLock(t.Context(), t.Name())
@@ -117,16 +117,16 @@ func TestHoldSurvivesTheLossOfItsKeysExpiry(t *testing.T) {
 
 func TestExtremeDurationsGiveValidExpiries(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	const least, most = 10 * time.Millisecond, 10 * 365 * 24 * time.Hour
 	c := connect(t, server.URL())
-	soloEach(t, map[string][]baton.Option{
+	runEach(t, map[string][]baton.Option{
 		"least lease": {baton.Lease(least)}, "most lease": {baton.Lease(most)},
 		"least ttl": {baton.TTL(least)}, "most ttl": {baton.TTL(most)},
 		"least minimum": {baton.HoldAtLeast(1)}, "most minimum": {baton.HoldAtLeast(most)},
 		"least maximum": {baton.HoldAtMost(least)}, "most maximum": {baton.HoldAtMost(most)},
 	}, func(t *testing.T, opts []baton.Option) {
-		soloEach(t, map[string]baton.Option{"exclusive": nil, "shared": baton.Shared()}, func(t *testing.T, mode baton.Option) {
+		runEach(t, map[string]baton.Option{"exclusive": nil, "shared": baton.Shared()}, func(t *testing.T, mode baton.Option) {
 			// The shortest holds may lapse at any step; Redis must still accept each.
 			h, err := c.TryLock(t.Context(), t.Name(), append([]baton.Option{mode}, opts...)...)
 			if err == nil {

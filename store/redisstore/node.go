@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // A node is one primary, as one session knows it.
@@ -71,20 +72,6 @@ func (n *node) send(ops []*op, hasty bool) {
 	}
 }
 
-// plainFirst orders the operations as the script wants them.
-func plainFirst(ops []*op) []*op {
-	next := 0
-	for _, kinds := range [][2]kind{{release, release}, {try, wait}, {setFence, setFence}} {
-		for i := next; i < len(ops); i++ {
-			if k := ops[i].kind; k == kinds[0] || k == kinds[1] {
-				ops[next], ops[i] = ops[i], ops[next]
-				next++
-			}
-		}
-	}
-	return ops
-}
-
 // exchange makes the calls on one connection. WAIT must follow on that very
 // connection: on any other it reports success for writes that it never saw.
 func (n *node) exchange(calls []call, load, hasty bool) {
@@ -95,7 +82,7 @@ func (n *node) exchange(calls []call, load, hasty bool) {
 	acks, sent := n.acksFor(calls, v), time.Now()
 	ctx := l.context(sent)
 	for i := range calls {
-		calls[i].cmd = redis.NewCmd(ctx, n.arguments(calls[i].ops, v, load && i == 0)...)
+		calls[i].cmd = redis.NewCmd(ctx, n.session.arguments(calls[i].ops, v, load && i == 0)...)
 	}
 	unacknowledged := errResend
 	if len(calls) == 1 && acks == 0 {
@@ -107,7 +94,7 @@ func (n *node) exchange(calls []call, load, hasty bool) {
 		}
 		var acked *redis.Cmd
 		if acks > 0 {
-			acked = pipe.Do(ctx, "wait", acks, max(millis(l.timeout/3), 1))
+			acked = pipe.Do(ctx, "wait", acks, max(times.Millis(l.timeout/3), 1))
 		}
 		_, _ = pipe.Exec(ctx) // each command has its error
 		if acks > 0 {
@@ -144,58 +131,6 @@ func checkAcks(acked *redis.Cmd, want int) error {
 		return fmt.Errorf("%w: %d of %d replicas acknowledged in time", driver.ErrUnavailable, got, want)
 	}
 	return nil
-}
-
-func (n *node) arguments(ops []*op, v *view, load bool) []any {
-	state := n.session.keys.state(ops[0].tag)
-	if ops[0].kind == probe {
-		ops = nil
-	}
-	args := make([]any, 0, 7+3*len(ops))
-	batchScript, _ := n.session.layout.scripts()
-	if load {
-		args = append(args, "eval", batchScript.source)
-	} else {
-		args = append(args, "evalsha", batchScript.sha)
-	}
-	args = append(args, nil, state) // the number of keys is still to come
-
-	kinds := make([]byte, len(ops))
-	var life any = ""
-	common := int64(-1)
-	for i, o := range ops {
-		args = append(args, &o.lock)
-		kinds[i] = byte(o.kind)
-		if o.kind == try || o.kind == wait || o.kind == renew {
-			if common == -1 {
-				common, life = o.life, o.life
-			} else if common != o.life {
-				life = ""
-			}
-		}
-	}
-	for _, o := range ops {
-		args = append(args, &o.helper)
-	}
-	for _, o := range ops {
-		if len(o.counter) > 0 {
-			args = append(args, &o.counter)
-		}
-	}
-	if len(ops) == 1 && (ops[0].kind == try || ops[0].kind == wait) && v.calm != "" {
-		args = append(args, n.session.keys.prefix+ops[0].tag+v.calm)
-	}
-	args[2] = len(args) - 3
-	args = append(args, kinds, life, v.settings)
-	for _, o := range ops {
-		args = append(args, &o.record)
-	}
-	for _, o := range ops {
-		if o.kind == renew {
-			args = append(args, o.terms)
-		}
-	}
-	return args
 }
 
 // deliver sets the results of one call. unacknowledged is what becomes of its

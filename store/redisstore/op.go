@@ -1,11 +1,10 @@
 package redisstore
 
 import (
-	"errors"
-	"fmt"
-	"time"
+	"sync"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // A kind is an operation's letter in the script's first argument.
@@ -49,109 +48,108 @@ type argument []byte
 func (a *argument) MarshalBinary() ([]byte, error) { return *a, nil }
 func (a *argument) String() string                 { return string(*a) }
 
-type result struct {
-	err  error
-	sent time.Time
-	code string // empty for plain success
-	rest fields // what follows the code
-	call *answer
+// spareOps has operations for reuse, which spares a busy client much of its
+// garbage. One that failed may still be in flight, and is not put back.
+var spareOps = sync.Pool{New: func() any { return new(op) }}
+
+func (s *session) newOp(k kind, c *driver.Claim) *op {
+	o := spareOps.Get().(*op)
+	b := s.keys.appendLock(o.text[:0], c.Name)
+	*o = op{kind: k, lock: b, tag: s.keys.tag(b)}
+	b = s.layout.appendHelper(b, s.keys, o.tag, c)
+	o.helper = b[len(o.lock):]
+	b = s.layout.appendCounter(b, s.keys, c.Name)
+	o.counter = b[len(o.lock)+len(o.helper):]
+	keys := len(b)
+	b = appendRecord(b, c, s.id)
+	if !k.acquires() {
+		b = appendFence(b, c.Fence)
+	}
+	o.record, o.text = b[keys:], b
+	return o
 }
 
-// An answer is what a script call says about itself.
-type answer struct {
-	fence      int64
-	run        string
-	voucher    string
-	replicated bool
-	gate       string // why nothing is granted
-	pause      time.Duration
-	policy     string
-	word       string // for this session's other claims
+func (s *session) newAcquire(c *driver.Claim, queue bool) *op {
+	plain := c.Mode == driver.Exclusive && c.MinHold == 0
+	o := s.newOp(pick(plain, pick(queue, wait, try), pick(queue, waitAny, tryAny)), c)
+	o.life = times.Millis(c.Life)
+	return o
 }
 
-// fields is an array in a script's reply. What is missing reads as zero.
-type fields []any
-
-func at[T any](f fields, i int) (v T) {
-	if i < len(f) {
-		v, _ = f[i].(T)
-	}
-	return v
+func releaseKind(how driver.Leave) kind {
+	return pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
 }
 
-func (f fields) int(i int) int64    { return at[int64](f, i) }
-func (f fields) text(i int) string  { return at[string](f, i) }
-func (f fields) array(i int) fields { return at[[]any](f, i) }
+func pick(first bool, a, b kind) kind {
+	if first {
+		return a
+	}
+	return b
+}
 
-// decode hands the reply of one script call, made with v, to its operations.
-func decode(reply any, v *view, ops []*op) (*answer, error) {
-	if fence, plain := reply.(int64); plain {
-		return &answer{fence: fence, replicated: v.replicated}, nil
-	}
-	f := fields(at[[]any](fields{reply}, 0))
-	if len(f) < 6 {
-		return nil, errors.New("the script's reply is malformed")
-	}
-	for i := 6; i < len(f); i++ {
-		outcome := f.array(i)
-		index := int(outcome.int(0)) - 1
-		if len(outcome) < 2 || index < 0 || index >= len(ops) {
-			return nil, errors.New("the script's reply is malformed")
+// plainFirst orders the operations as the script wants them.
+func plainFirst(ops []*op) []*op {
+	next := 0
+	for _, kinds := range [][2]kind{{release, release}, {try, wait}, {setFence, setFence}} {
+		for i := next; i < len(ops); i++ {
+			if k := ops[i].kind; k == kinds[0] || k == kinds[1] {
+				ops[next], ops[i] = ops[i], ops[next]
+				next++
+			}
 		}
-		ops[index].code, ops[index].rest = outcome.text(1), outcome[2:]
 	}
-	run := f.text(1)
-	cut := min(len(run), len(noRun))
-	return &answer{
-		fence: f.int(0), run: run[:cut], voucher: run[cut:], replicated: f.int(2) > 0,
-		gate: f.text(3), pause: duration(f.int(4)), policy: f.text(4), word: f.text(5),
-	}, nil
+	return ops
 }
 
-// holds reports whether the result makes a caller rely on the claim, which it
-// may do only once a replica has it.
-func (o *op) holds() bool {
-	return o.err == nil && (o.kind.acquires() || o.kind == renew) && (o.code == "" || o.code == "held" || o.code == "left")
-}
-
-// failure returns the error, if the result is one.
-func (o *result) failure() error {
-	switch o.code {
-	case "lost":
-		return errMissing
-	case "revoked":
-		return driver.ErrRevoked
-	case "mixed":
-		return errMixed
-	case "absent":
-		return driver.ErrNotHeld
+// arguments returns the script call for operations in one slot, as batch.lua describes it.
+func (s *session) arguments(ops []*op, v *view, load bool) []any {
+	state := s.keys.state(ops[0].tag)
+	if ops[0].kind == probe {
+		ops = nil
 	}
-	return o.err
-}
-
-var errMissing = fmt.Errorf("%w: Redis no longer has it", driver.ErrLost)
-
-var pauseReasons = map[string]string{
-	"restart":  "Redis has just started",
-	"orphaned": "the Redis primary has just lost its last replica",
-	"deposed":  "the Redis primary has lost its replicas and most of its sentinels (if they are gone for good, restart it or use replicas=0)",
-	"promoted": "the Redis primary has just been promoted",
-}
-
-// unsafe returns the error for a gate that time alone does not open.
-func (a *answer) unsafe() error {
-	var why string
-	switch a.gate {
-	case "evicting":
-		why = fmt.Sprintf("Redis has just evicted keys under maxmemory-policy %s, and can evict a held lock: set the policy to noeviction, or give it more memory", a.policy)
-	case "full":
-		why = "Redis is out of memory: free some, or raise maxmemory"
-	case "info":
-		why = "scripts cannot read INFO, so restarts, evictions and replicas would go unseen: grant +info, or waive the checks with server_checks=off (redisstore.SkipServerChecks)"
-	case "format":
-		why = "baton's state key has a format that this version does not know: upgrade baton, or use another prefix"
-	default:
-		return nil
+	args := make([]any, 0, 7+3*len(ops))
+	batchScript, _ := s.layout.scripts()
+	if load {
+		args = append(args, "eval", batchScript.source)
+	} else {
+		args = append(args, "evalsha", batchScript.sha)
 	}
-	return fmt.Errorf("%w: %s", driver.ErrUnsafe, why)
+	args = append(args, nil, state) // the number of keys is still to come
+
+	kinds := make([]byte, len(ops))
+	var life any = ""
+	common := int64(-1)
+	for i, o := range ops {
+		args = append(args, &o.lock)
+		kinds[i] = byte(o.kind)
+		if o.kind == try || o.kind == wait || o.kind == renew {
+			if common == -1 {
+				common, life = o.life, o.life
+			} else if common != o.life {
+				life = ""
+			}
+		}
+	}
+	for _, o := range ops {
+		args = append(args, &o.helper)
+	}
+	for _, o := range ops {
+		if len(o.counter) > 0 {
+			args = append(args, &o.counter)
+		}
+	}
+	if len(ops) == 1 && (ops[0].kind == try || ops[0].kind == wait) && v.calm != "" {
+		args = append(args, s.keys.prefix+ops[0].tag+v.calm)
+	}
+	args[2] = len(args) - 3
+	args = append(args, kinds, life, v.settings)
+	for _, o := range ops {
+		args = append(args, &o.record)
+	}
+	for _, o := range ops {
+		if o.kind == renew {
+			args = append(args, o.terms)
+		}
+	}
+	return args
 }

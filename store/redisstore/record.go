@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // A record is a claim as Redis keeps it:
@@ -18,11 +19,6 @@ import (
 // deadline, the end of its minimum hold, and whether it is revoked. The scripts
 // rely on the widths of ID and SESSION.
 const sessionLen = 10
-
-// millis rounds up, so that Redis never keeps a claim for less than was asked.
-func millis(d time.Duration) int64 {
-	return int64((max(d, 0) + time.Millisecond - 1) / time.Millisecond)
-}
 
 func appendRecord(b []byte, c *driver.Claim, session string) []byte {
 	b = append(b, "baton1 "...)
@@ -40,8 +36,8 @@ func appendRecord(b []byte, c *driver.Claim, session string) []byte {
 	if c.Fixed {
 		term = 't'
 	}
-	b = append(strconv.AppendInt(append(b, term), millis(c.Life), 10), ' ')
-	b = append(strconv.AppendInt(b, millis(c.MinHold), 10), ' ')
+	b = append(strconv.AppendInt(append(b, term), times.Millis(c.Life), 10), ' ')
+	b = append(strconv.AppendInt(b, times.Millis(c.MinHold), 10), ' ')
 	b = append(strconv.AppendInt(b, int64(c.Owner.PID), 10), ' ')
 	b = append(strconv.AppendQuote(b, c.Owner.Host), ' ')
 	return strconv.AppendQuote(b, c.Owner.Label)
@@ -88,11 +84,11 @@ func parseHolders(name, value string, now, ttl int64) (holders []driver.Entry, o
 			return nil, false
 		}
 		var p numbers
-		e := driver.Entry{Claim: c, Left: duration(ttl)}
+		e := driver.Entry{Claim: c, Left: times.OfMillis(ttl)}
 		e.Fence, e.MinHold = p.int(f[1]), 0
 		e.Age = age(e.Fence, now)
 		if len(f) == 5 {
-			e.Left, e.MinHold, e.Revoked = duration(max(p.int(f[2])-now, 0)), duration(max(p.int(f[3])-now, 0)), f[4] == "1"
+			e.Left, e.MinHold, e.Revoked = times.OfMillis(max(p.int(f[2])-now, 0)), times.OfMillis(max(p.int(f[3])-now, 0)), f[4] == "1"
 		}
 		if p.failed {
 			return nil, false
@@ -105,12 +101,10 @@ func parseHolders(name, value string, now, ttl int64) (holders []driver.Entry, o
 }
 
 // age reads a fence or a ticket as the time in microseconds when it was drawn.
-func age(drawn, now int64) time.Duration { return duration(max(now-drawn/1000, 0)) }
-
-func duration(ms int64) time.Duration { return time.Duration(min(ms, 1<<42)) * time.Millisecond }
+func age(drawn, now int64) time.Duration { return times.OfMillis(max(now-drawn/1000, 0)) }
 
 func foreignHolder(name string, ttl int64) []driver.Entry {
-	return []driver.Entry{{Claim: driver.Claim{Name: name}, Left: duration(ttl), Foreign: true}}
+	return []driver.Entry{{Claim: driver.Claim{Name: name}, Left: times.OfMillis(ttl), Foreign: true}}
 }
 
 // numbers parses fields, and remembers whether any was bad.
@@ -122,4 +116,4 @@ func (p *numbers) int(s string) int64 {
 	return int64(n)
 }
 
-func (p *numbers) millis(s string) time.Duration { return duration(p.int(s)) }
+func (p *numbers) millis(s string) time.Duration { return times.OfMillis(p.int(s)) }

@@ -13,19 +13,19 @@ import (
 
 var (
 	asRedisson    = redisstore.Redisson()
-	redissonModes = map[string]baton.Option{"exclusive": nil, "shared": baton.Shared(), "ttl": soloModes["ttl"]}
+	redissonModes = map[string]baton.Option{"exclusive": nil, "shared": baton.Shared(), "ttl": modes["ttl"]}
 )
 
 func TestRedissonHoldsSurviveARestart(t *testing.T) {
 	t.Parallel()
-	soloEach(t, redissonModes, func(t *testing.T, mode baton.Option) {
+	runEach(t, redissonModes, func(t *testing.T, mode baton.Option) {
 		server := testenv.StartRedis(t)
-		h := soloLock(t, connect(t, server.URL(), asRedisson), "a", mode)
+		h := mustLock(t, connect(t, server.URL(), asRedisson), "a", mode)
 		server.Restart()
 		stranger := connect(t, server.URL(), asRedisson)
-		rival := soloContend(t, stranger, "a", nil, h)
-		soloLock(t, stranger, "other") // the pause is over
-		soloWantHolder(t, stranger, "a", h)
+		rival := contend(t, stranger, "a", nil, h)
+		mustLock(t, stranger, "other") // the pause is over
+		wantHolder(t, stranger, "a", h)
 		if counter, err := server.Client().Get(t.Context(), "redisson_lock_token:{a}").Int64(); counter < h.Fence() {
 			t.Errorf("the counter is at %d (%v), below fence %d", counter, err, h.Fence())
 		}
@@ -38,22 +38,22 @@ func TestRedissonLostLateAndDuplicatedRequests(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t)
 	direct := connect(t, server.URL(), asRedisson, throwaway)
-	must(t, soloLock(t, direct, "warm").Unlock(t.Context()))
-	soloEach(t, map[string]mishap{
+	must(t, mustLock(t, direct, "warm").Unlock(t.Context()))
+	runEach(t, map[string]mishap{
 		"lost":       {inject: (*testenv.Proxy).DropReply},
 		"duplicated": {inject: (*testenv.Proxy).DuplicateRequest, unseen: true},
 		"late":       {inject: (*testenv.Proxy).HoldRequest, delayed: true},
 	}, func(t *testing.T, m mishap) {
 		m.unqueued = true
-		soloEach(t, map[string]func(*mishapScene, *testing.T){
+		runEach(t, map[string]func(*mishapScene, *testing.T){
 			"acquire": (*mishapScene).acquire, "renew": (*mishapScene).renew,
 			"extend": (*mishapScene).extend, "release": (*mishapScene).release,
 		}, func(t *testing.T, play func(*mishapScene, *testing.T)) {
-			soloEach(t, redissonModes, func(t *testing.T, mode baton.Option) {
+			runEach(t, redissonModes, func(t *testing.T, mode baton.Option) {
 				proxy := testenv.StartProxy(t, server.Addr)
 				victim := connect(t, proxy.URL(), asRedisson, throwaway)
 				play(&mishapScene{mishap: m, name: t.Name(), mode: mode, proxy: proxy, victim: victim, direct: direct}, t)
-				soloWantFree(t, direct, t.Name())
+				wantFree(t, direct, t.Name())
 			})
 		})
 	})
@@ -69,7 +69,7 @@ func TestRedissonRefusesWhatItCannotKeep(t *testing.T) {
 		wantErr(t, err, baton.ErrUnsupported)
 	}
 	for _, name := range []string{"a", "a{b}c", "}{a}"} {
-		must(t, soloLock(t, c, name).Unlock(t.Context()))
+		must(t, mustLock(t, c, name).Unlock(t.Context()))
 	}
 }
 
@@ -106,11 +106,11 @@ func TestRedissonJoinsReadersBesideADeadOne(t *testing.T) {
 	c := connect(t, server.URL(), asRedisson, throwaway)
 	for _, dead := range []int{1, 600} {
 		name := fmt.Sprint(dead)
-		soloLock(t, c, name, baton.Shared())
+		mustLock(t, c, name, baton.Shared())
 		for i := range dead {
 			must(t, server.Client().HSet(ctx, name, fmt.Sprint("client:", i), 1).Err())
 		}
-		soloLock(t, c, name, baton.Shared())
+		mustLock(t, c, name, baton.Shared())
 	}
 }
 
@@ -119,13 +119,13 @@ func TestRedissonSubscriptionsEndAfterTheWait(t *testing.T) {
 	cluster := testenv.StartCluster(t, 1, 0)
 	admin, c := cluster.Nodes[0].Client(), connect(t, cluster.URL(), asRedisson, throwaway)
 	awaitChannels := func(n int) {
-		testenv.Eventually(t, soloPatience, fmt.Sprint(n, " channels of each kind"), func() bool {
+		testenv.Eventually(t, patience, fmt.Sprint(n, " channels of each kind"), func() bool {
 			return len(admin.PubSubChannels(t.Context(), "redisson*").Val()) == n &&
 				len(admin.PubSubShardChannels(t.Context(), "redisson*").Val()) == n
 		})
 	}
-	h := soloLock(t, c, "a")
-	rival := soloContend(t, connect(t, cluster.URL(), asRedisson, throwaway), "a", nil, h)
+	h := mustLock(t, c, "a")
+	rival := contend(t, connect(t, cluster.URL(), asRedisson, throwaway), "a", nil, h)
 	awaitChannels(2)
 	must(t, h.Unlock(t.Context()))
 	rival.within(t, time.Now(), time.Second)
@@ -137,15 +137,15 @@ func TestRedissonAsTheDocumentedUser(t *testing.T) {
 	server, ctx := testenv.StartRedis(t), t.Context()
 	url := userOfPage(t, server, "redisson.md") + "?layout=redisson&prefix=locks:"
 	c := connect(t, url, throwaway)
-	h := soloLock(t, c, "a")
-	rival := soloContend(t, connect(t, url, throwaway), "a", nil, h)
-	testenv.Eventually(t, soloPatience, "the rival to subscribe", func() bool {
+	h := mustLock(t, c, "a")
+	rival := contend(t, connect(t, url, throwaway), "a", nil, h)
+	testenv.Eventually(t, patience, "the rival to subscribe", func() bool {
 		return len(server.Client().PubSubChannels(ctx, "redisson*").Val()) == 2
 	})
 	must(t, h.Extend(ctx, time.Minute))
 	must(t, h.Downgrade(ctx))
 	must(t, h.Unlock(ctx))
-	soloWantHolder(t, c, "a", rival.await(t))
+	wantHolder(t, c, "a", rival.await(t))
 	_, err := c.ForceUnlock(ctx, "a", baton.Now())
 	must(t, err)
 	if denied, err := server.Client().Do(context.Background(), "acl", "log").Slice(); err != nil || len(denied) > 0 {

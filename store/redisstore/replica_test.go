@@ -13,27 +13,27 @@ import (
 	"github.com/batonlock/baton/store/redisstore"
 )
 
-// A replPair is a primary, and a replica that reaches it through link.
-type replPair struct {
+// A pair is a primary, and a replica that reaches it through link.
+type pair struct {
 	primary, replica *testenv.Redis
 	link             *testenv.Proxy
 }
 
-func replStart(t *testing.T) replPair {
+func startPair(t *testing.T) pair {
 	primary := testenv.StartRedis(t)
 	link := testenv.StartProxy(t, primary.Addr)
-	return replPair{primary, testenv.StartReplica(t, link.Addr), link}
+	return pair{primary, testenv.StartReplica(t, link.Addr), link}
 }
 
-func (p replPair) killReplica(t *testing.T) {
+func (p pair) killReplica(t *testing.T) {
 	p.replica.Kill()
-	testenv.Eventually(t, haPatience, "the primary to miss its replica", func() bool { return p.primary.Info("connected_slaves") == "0" })
+	testenv.Eventually(t, patience, "the primary to miss its replica", func() bool { return p.primary.Info("connected_slaves") == "0" })
 	time.Sleep(10 * time.Millisecond) // the guard trusts INFO for 5 ms
 }
 
 func TestReplicaConformance(t *testing.T) {
 	t.Parallel()
-	p := replStart(t)
+	p := startPair(t)
 	conform(t, p.primary.Client(), func(opts ...redisstore.Option) (*redisstore.Store, error) {
 		return redisstore.FromURL(p.primary.URL(), opts...)
 	})
@@ -42,9 +42,9 @@ func TestReplicaConformance(t *testing.T) {
 // Every resend finds the claim already there, and must wait all the same.
 func TestReplicaStalledFailsAnAcquireAndLeavesNothing(t *testing.T) {
 	t.Parallel()
-	p := replStart(t)
+	p := startPair(t)
 	c := connect(t, p.primary.URL())
-	haCycle(t, c, "a")
+	cycle(t, c, "a")
 	p.link.Blackhole()
 	for _, c := range []*baton.Client{c, connect(t, p.primary.URL())} {
 		_, err := c.TryLock(t.Context(), "a")
@@ -54,15 +54,15 @@ func TestReplicaStalledFailsAnAcquireAndLeavesNothing(t *testing.T) {
 		})
 	}
 	p.link.Heal()
-	haCycle(t, c, "a")
+	cycle(t, c, "a")
 }
 
 func TestReplicaIsAwaitedByAnAcquireResentOnANewConnection(t *testing.T) {
 	t.Parallel()
-	p := replStart(t)
+	p := startPair(t)
 	proxy := testenv.StartProxy(t, p.primary.Addr)
 	c := connect(t, proxy.URL())
-	haCycle(t, c, "a")
+	cycle(t, c, "a")
 	p.link.Blackhole()
 	dropped := proxy.DropReply(testenv.Containing("evalsha", "baton:a"))
 	_, err := c.TryLock(t.Context(), "a")
@@ -74,8 +74,8 @@ func TestReplicaIsAwaitedByAnAcquireResentOnANewConnection(t *testing.T) {
 
 func TestReplicaMustHaveAHandOver(t *testing.T) {
 	t.Parallel()
-	p := replStart(t)
-	holder, waiter, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), haObserve(t)
+	p := startPair(t)
+	holder, waiter, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), newWitness(t)
 	h := o.lock(holder, "a")
 	next := o.await(waiter, "a")
 	p.link.Blackhole()
@@ -94,23 +94,23 @@ func TestReplicaMustHaveAHandOver(t *testing.T) {
 
 func TestReplicaCountCanBeDemanded(t *testing.T) {
 	t.Parallel()
-	p := replStart(t)
-	haCycle(t, connect(t, p.primary.URL()+"?replicas=1"), "a")
+	p := startPair(t)
+	cycle(t, connect(t, p.primary.URL()+"?replicas=1"), "a")
 	c := connect(t, p.primary.URL()+"?replicas=2")
 	_, err := c.TryLock(t.Context(), "a")
 	if !errors.Is(err, baton.ErrUnavailable) || !strings.Contains(err.Error(), "of 2 replicas") {
 		t.Fatalf("got %v, want too few replicas", err)
 	}
 	testenv.StartReplica(t, p.primary.Addr)
-	haCycle(t, c, "a")
+	cycle(t, c, "a")
 }
 
 func TestReplicaWaitDeniedIsUnsafeUnlessWaived(t *testing.T) {
 	t.Parallel()
-	p := replStart(t)
+	p := startPair(t)
 	must(t, p.primary.Client().Do(t.Context(), "acl", "setuser", "app", "on", ">pw", "~*", "&*", "+@all", "-wait").Err())
 	url := "redis://app:pw@" + p.primary.Addr
-	_, err := connect(t, url).Lock(t.Context(), "a", baton.Wait(haPatience))
+	_, err := connect(t, url).Lock(t.Context(), "a", baton.Wait(patience))
 	if !errors.Is(err, baton.ErrUnsafe) || !strings.Contains(err.Error(), "replicas=0") {
 		t.Fatalf("got %v, want ErrUnsafe with the waiver", err)
 	}
@@ -120,9 +120,9 @@ func TestReplicaWaitDeniedIsUnsafeUnlessWaived(t *testing.T) {
 
 func TestReplicaLostRenewsButGrantsNothingNew(t *testing.T) {
 	t.Parallel()
-	p := replStart(t)
-	c, idle, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), haObserve(t)
-	haCycle(t, idle, "idle")
+	p := startPair(t)
+	c, idle, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), newWitness(t)
+	cycle(t, idle, "idle")
 	h := o.lock(c, "held")
 	start := time.Now()
 	p.killReplica(t)
@@ -138,10 +138,10 @@ func TestReplicaLostRenewsButGrantsNothingNew(t *testing.T) {
 	must(t, h.Unlock(t.Context()))
 
 	// A client that slept through it all asks for the replica once, not for ever.
-	haCycle(t, idle, "idle")
-	before := haWaits(t, p.primary)
-	haCycle(t, idle, "idle")
-	if after := haWaits(t, p.primary); after != before {
+	cycle(t, idle, "idle")
+	before := waitStats(t, p.primary)
+	cycle(t, idle, "idle")
+	if after := waitStats(t, p.primary); after != before {
 		t.Errorf("WAIT is still sent: %s, then %s", before, after)
 	}
 }

@@ -46,18 +46,18 @@ type mishapScene struct {
 }
 
 func runMishap(t *testing.T, m mishap) {
-	server := soloServer(t)
+	server := readyServer(t)
 	direct := connect(t, server.URL())
-	soloEach(t, map[string]func(*mishapScene, *testing.T){
+	runEach(t, map[string]func(*mishapScene, *testing.T){
 		"acquire": (*mishapScene).acquire, "queue": (*mishapScene).queue,
 		"renew": (*mishapScene).renew, "extend": (*mishapScene).extend,
 		"release": (*mishapScene).release, "token": (*mishapScene).token, "revoke": (*mishapScene).revoke,
 	}, func(t *testing.T, play func(*mishapScene, *testing.T)) {
-		soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+		runEach(t, modes, func(t *testing.T, mode baton.Option) {
 			proxy := testenv.StartProxy(t, server.Addr)
 			s := &mishapScene{mishap: m, name: t.Name(), mode: mode, proxy: proxy, victim: connect(t, proxy.URL()), direct: direct}
 			play(s, t)
-			soloWantFree(t, direct, s.name)
+			wantFree(t, direct, s.name)
 		})
 	})
 }
@@ -83,14 +83,14 @@ func (s *mishapScene) arrive() {
 
 func (s *mishapScene) awaitWaiter(t *testing.T) {
 	if !s.unqueued {
-		soloAwaitWaiters(t, s.direct, s.name, 1)
+		awaitWaiters(t, s.direct, s.name, 1)
 	}
 }
 
 // finish passes the lock through a rival, so that a late request finds it free.
 func (s *mishapScene) finish(t *testing.T, h *baton.Hold) {
-	soloWantHolder(t, s.direct, s.name, h)
-	rival := soloContend(t, s.direct, s.name, nil, h)
+	wantHolder(t, s.direct, s.name, h)
+	rival := contend(t, s.direct, s.name, nil, h)
 	s.awaitWaiter(t)
 	must(t, h.Unlock(t.Context()))
 	must(t, rival.await(t).Unlock(t.Context()))
@@ -99,12 +99,12 @@ func (s *mishapScene) finish(t *testing.T, h *baton.Hold) {
 
 // depose runs end while a rival waits, so that a late request finds a successor.
 func (s *mishapScene) depose(t *testing.T, h *baton.Hold, end func()) {
-	rival := soloContend(t, s.direct, s.name, nil, h)
+	rival := contend(t, s.direct, s.name, nil, h)
 	s.awaitWaiter(t)
 	end()
 	next := rival.await(t)
 	s.arrive()
-	if soloWantHolder(t, s.direct, s.name, next).Revoked {
+	if wantHolder(t, s.direct, s.name, next).Revoked {
 		t.Error("the successor was revoked")
 	}
 	must(t, next.Unlock(t.Context()))
@@ -118,9 +118,9 @@ func (s *mishapScene) acquire(t *testing.T) {
 }
 
 func (s *mishapScene) queue(t *testing.T) {
-	first := soloLock(t, s.direct, s.name)
+	first := mustLock(t, s.direct, s.name)
 	s.arm("wW")
-	waiter := soloContend(t, s.victim, s.name, s.mode, first)
+	waiter := contend(t, s.victim, s.name, s.mode, first)
 	s.fault.Wait()
 	s.awaitWaiter(t)
 	must(t, first.Unlock(t.Context()))
@@ -129,20 +129,20 @@ func (s *mishapScene) queue(t *testing.T) {
 
 func (s *mishapScene) renew(t *testing.T) {
 	s.arm("n")
-	h := soloLock(t, s.victim, s.name, s.mode)
+	h := mustLock(t, s.victim, s.name, s.mode)
 	granted := h.Deadline()
 	s.fault.Wait()
 	if leased := time.Until(granted) < driver.DefaultLease; leased {
-		testenv.Eventually(t, soloPatience, "a renewal", func() bool { return h.Deadline().After(granted) })
+		testenv.Eventually(t, patience, "a renewal", func() bool { return h.Deadline().After(granted) })
 	}
 	s.finish(t, h)
 }
 
 func (s *mishapScene) extend(t *testing.T) {
-	h := soloLock(t, s.victim, s.name, s.mode)
+	h := mustLock(t, s.victim, s.name, s.mode)
 	s.arm("n", "\r\n77000 ")
 	must(t, h.Extend(t.Context(), 77*time.Second))
-	if left := soloWantHolder(t, s.direct, s.name, h).Left; left < time.Minute || left > 78*time.Second {
+	if left := wantHolder(t, s.direct, s.name, h).Left; left < time.Minute || left > 78*time.Second {
 		t.Errorf("%v left, want 77s", left)
 	}
 	s.finish(t, h)
@@ -157,14 +157,14 @@ func (s *mishapScene) released(t *testing.T, err, gone error) {
 }
 
 func (s *mishapScene) release(t *testing.T) {
-	h := soloLock(t, s.victim, s.name, s.mode)
+	h := mustLock(t, s.victim, s.name, s.mode)
 	s.arm("rR")
 	s.depose(t, h, func() { s.released(t, h.Unlock(t.Context()), baton.ErrLost) })
 }
 
 func (s *mishapScene) token(t *testing.T) {
 	owner := connect(t, s.proxy.URL())
-	h := soloLock(t, owner, s.name, s.mode)
+	h := mustLock(t, owner, s.name, s.mode)
 	s.arm("rR")
 	s.depose(t, h, func() {
 		must(t, owner.Close())
@@ -174,7 +174,7 @@ func (s *mishapScene) token(t *testing.T) {
 
 func (s *mishapScene) revoke(t *testing.T) {
 	owner := connect(t, s.proxy.URL())
-	h := soloLock(t, owner, s.name, s.mode)
+	h := mustLock(t, owner, s.name, s.mode)
 	s.arm("v")
 	s.depose(t, h, func() {
 		fixed := time.Until(h.Deadline()) > driver.DefaultLease
@@ -186,7 +186,7 @@ func (s *mishapScene) revoke(t *testing.T) {
 			t.Fatalf("revoked %+v, %v; want fence %d", revoked, err, h.Fence())
 		}
 		if !fixed {
-			soloWantLoss(t, h)
+			wantLoss(t, h)
 			wantErr(t, h.Unlock(t.Context()), baton.ErrLost)
 		}
 	})
@@ -194,38 +194,38 @@ func (s *mishapScene) revoke(t *testing.T) {
 
 func TestCutOffHolderIsToldBeforeItsRivalHolds(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
-	soloEach(t, map[string]baton.Option{
+	server := readyServer(t)
+	runEach(t, map[string]baton.Option{
 		"exclusive": nil, "shared": baton.Shared(), "permit": baton.Permits(2, 3), "ttl": baton.TTL(10 * time.Second),
 	}, func(t *testing.T, mode baton.Option) {
 		proxy := testenv.StartProxy(t, server.Addr)
-		h := soloLock(t, connect(t, proxy.URL()), t.Name(), mode)
+		h := mustLock(t, connect(t, proxy.URL()), t.Name(), mode)
 		proxy.Blackhole()
 		direct := connect(t, server.URL())
-		next := soloContend(t, direct, t.Name(), nil, h).within(t, time.Now(), driver.DefaultLease)
+		next := contend(t, direct, t.Name(), nil, h).within(t, time.Now(), driver.DefaultLease)
 		wantErr(t, context.Cause(h.Context()), baton.ErrLost)
 		proxy.Heal()
 		wantErr(t, h.Unlock(t.Context()), baton.ErrLost)
-		soloWantHolder(t, direct, t.Name(), next)
+		wantHolder(t, direct, t.Name(), next)
 	})
 }
 
 func TestHoldSurvivesAnOutageOfUnderHalfItsLease(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
-	soloEach(t, map[string]func(*testenv.Proxy){
+	server := readyServer(t)
+	runEach(t, map[string]func(*testenv.Proxy){
 		"silent": (*testenv.Proxy).Blackhole, "refused": (*testenv.Proxy).Refuse,
 	}, func(t *testing.T, cut func(*testenv.Proxy)) {
-		soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+		runEach(t, modes, func(t *testing.T, mode baton.Option) {
 			proxy, direct := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
-			h := soloLock(t, connect(t, proxy.URL()), t.Name(), mode)
-			rival := soloContend(t, direct, t.Name(), nil, h)
+			h := mustLock(t, connect(t, proxy.URL()), t.Name(), mode)
+			rival := contend(t, direct, t.Name(), nil, h)
 			time.Sleep(4 * time.Second) // a renewal is nearly due
 			cut(proxy)
 			time.Sleep(7 * time.Second)
 			proxy.Heal()
 			time.Sleep(6 * time.Second) // past the lease that it had before
-			soloWantHolder(t, direct, t.Name(), h)
+			wantHolder(t, direct, t.Name(), h)
 			must(t, h.Unlock(t.Context()))
 			rival.await(t)
 		})
@@ -234,18 +234,18 @@ func TestHoldSurvivesAnOutageOfUnderHalfItsLease(t *testing.T) {
 
 func TestAcquireWhoseClientVanishesLeavesOnlyKeysThatExpire(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
-	soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+	server := readyServer(t)
+	runEach(t, modes, func(t *testing.T, mode baton.Option) {
 		for range 2 { // a holder, then one that may queue
 			proxy := testenv.StartProxy(t, server.Addr)
 			fault := proxy.SwallowReply(testenv.Containing(t.Name()))
-			soloContend(t, connect(t, proxy.URL()), t.Name(), mode)
+			contend(t, connect(t, proxy.URL()), t.Name(), mode)
 			fault.Wait()
 			proxy.Refuse()
 		}
 	})
 	keys := lockKeys(t, server.Client(), "baton:")
-	if len(keys) < len(soloModes) {
+	if len(keys) < len(modes) {
 		t.Fatalf("only %q were written", keys)
 	}
 	for _, key := range keys {

@@ -19,44 +19,44 @@ func TestFreshServerPausesBriefly(t *testing.T) {
 	up := time.Now()
 	_, err := c.Lock(t.Context(), "a")
 	must(t, err)
-	if time.Since(start) < 2*time.Second || time.Since(up) > 3*time.Second+soloSlack {
+	if time.Since(start) < 2*time.Second || time.Since(up) > 3*time.Second+slack {
 		t.Errorf("the first grant came after %v, want about 3s", time.Since(up))
 	}
 }
 
 func TestHoldsSurviveARestart(t *testing.T) {
 	t.Parallel()
-	soloEach(t, map[string]bool{"empty": false, "old snapshot": true}, func(t *testing.T, snapshot bool) {
-		server, ctx := soloServer(t), t.Context()
+	runEach(t, map[string]bool{"empty": false, "old snapshot": true}, func(t *testing.T, snapshot bool) {
+		server, ctx := readyServer(t), t.Context()
 		holder, waiter := connect(t, server.URL()), connect(t, server.URL())
 		modes := map[string]baton.Option{"minimum": baton.HoldAtLeast(time.Minute)}
-		maps.Copy(modes, soloModes)
+		maps.Copy(modes, modes)
 		if snapshot {
 			// It has, on each name, a holder that has since left.
 			var stale []*baton.Hold
 			for name := range modes {
-				stale = append(stale, soloLock(t, waiter, name, baton.TTL(time.Hour)))
+				stale = append(stale, mustLock(t, waiter, name, baton.TTL(time.Hour)))
 			}
 			must(t, server.Client().Save(ctx).Err())
 			for _, h := range stale {
 				must(t, h.Unlock(ctx))
 			}
 		}
-		holds, rivals := map[string]*baton.Hold{}, map[string]*soloRival{}
+		holds, rivals := map[string]*baton.Hold{}, map[string]*contender{}
 		for name, mode := range modes {
-			holds[name] = soloLock(t, holder, name, mode)
-			rivals[name] = soloContend(t, waiter, name, nil, holds[name])
-			soloAwaitWaiters(t, waiter, name, 1)
+			holds[name] = mustLock(t, holder, name, mode)
+			rivals[name] = contend(t, waiter, name, nil, holds[name])
+			awaitWaiters(t, waiter, name, 1)
 		}
-		readers := []*baton.Hold{soloLock(t, holder, "readers", baton.Shared()), soloLock(t, waiter, "readers", baton.Shared())}
+		readers := []*baton.Hold{mustLock(t, holder, "readers", baton.Shared()), mustLock(t, waiter, "readers", baton.Shared())}
 
 		server.Restart()
 		stranger := connect(t, server.URL())
-		writer := soloContend(t, stranger, "readers", nil, readers...)
-		soloLock(t, stranger, "other") // the pause is over
+		writer := contend(t, stranger, "readers", nil, readers...)
+		mustLock(t, stranger, "other") // the pause is over
 
 		for name, h := range holds {
-			soloWantHolder(t, stranger, name, h)
+			wantHolder(t, stranger, name, h)
 			must(t, h.Unlock(ctx))
 			if name != "minimum" {
 				rivals[name].await(t)
@@ -77,13 +77,13 @@ func TestHoldsSurviveARestart(t *testing.T) {
 // No waiter knew the old server here, so only the holder can prolong the pause.
 func TestStrangerCannotTakeALockAfterARestart(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
-	h := soloLock(t, connect(t, server.URL()), "a")
+	server := readyServer(t)
+	h := mustLock(t, connect(t, server.URL()), "a")
 	server.Restart()
 	stranger := connect(t, server.URL())
-	rival := soloContend(t, stranger, "a", nil, h)
+	rival := contend(t, stranger, "a", nil, h)
 	time.Sleep(5 * time.Second)
-	soloWantHolder(t, stranger, "a", h)
+	wantHolder(t, stranger, "a", h)
 	_, err := stranger.TryLock(t.Context(), "b")
 	if wantErr(t, err, baton.ErrUnavailable); !strings.Contains(err.Error(), "just started") {
 		t.Errorf("the error gives no reason: %v", err)
@@ -94,11 +94,11 @@ func TestStrangerCannotTakeALockAfterARestart(t *testing.T) {
 
 func TestHolderCutOffThroughAWitnessedRestartIsToldFirst(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	proxy, witness := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
-	h := soloLock(t, connect(t, proxy.URL()), "a")
-	rival := soloContend(t, witness, "a", nil, h)
-	soloAwaitWaiters(t, witness, "a", 1)
+	h := mustLock(t, connect(t, proxy.URL()), "a")
+	rival := contend(t, witness, "a", nil, h)
+	awaitWaiters(t, witness, "a", 1)
 	proxy.Blackhole()
 	time.Sleep(time.Second)
 	server.Restart()
@@ -108,54 +108,54 @@ func TestHolderCutOffThroughAWitnessedRestartIsToldFirst(t *testing.T) {
 
 func TestSnapshotAloneShowsAStrangerThatTheServerHadAPast(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	must(t, server.Client().Save(t.Context()).Err())
 	proxy := testenv.StartProxy(t, server.Addr)
-	h := soloLock(t, connect(t, proxy.URL()), "a")
+	h := mustLock(t, connect(t, proxy.URL()), "a")
 	proxy.Blackhole()
 	server.Restart()
-	soloContend(t, connect(t, server.URL()), "a", nil, h).await(t)
+	contend(t, connect(t, server.URL()), "a", nil, h).await(t)
 }
 
 func TestHoldUnlockedAfterARestartIsNotPutBack(t *testing.T) {
 	t.Parallel()
-	soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
-		server := soloServer(t)
+	runEach(t, modes, func(t *testing.T, mode baton.Option) {
+		server := readyServer(t)
 		proxy, direct := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
-		h := soloLock(t, connect(t, proxy.URL()), "a", mode)
+		h := mustLock(t, connect(t, proxy.URL()), "a", mode)
 		proxy.Refuse()
 		server.Restart()
 		// Another process unlocks it before the holder is back.
 		wantErr(t, direct.Unlock(t.Context(), "a", h.Token()), baton.ErrNotHeld)
 		proxy.Heal()
-		soloWantLoss(t, h)
-		soloWantFree(t, direct, "a")
+		wantLoss(t, h)
+		wantFree(t, direct, "a")
 	})
 }
 
 func TestLateRenewalDoesNotPutAnUnlockedHoldBack(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	proxy, direct := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
-	h := soloLock(t, connect(t, proxy.URL()), "a")
+	h := mustLock(t, connect(t, proxy.URL()), "a")
 	server.Restart()
 	must(t, h.Extend(t.Context(), time.Minute))
 	late := proxy.HoldRequest(testenv.Containing("$1\r\nn\r\n"))
 	late.Wait()
 	must(t, h.Unlock(t.Context()))
 	late.Deliver()
-	soloWantFree(t, direct, "a")
+	wantFree(t, direct, "a")
 }
 
 func TestRenewalWorksForHoldsTakenAfterARestart(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	c := connect(t, server.URL())
-	old := soloLock(t, c, "a", baton.Lease(time.Second))
+	old := mustLock(t, c, "a", baton.Lease(time.Second))
 	server.Kill()
-	soloWantLoss(t, old)
+	wantLoss(t, old)
 	server.Start()
-	h := soloContend(t, c, "a", baton.Lease(2*time.Second), old).within(t, time.Now(), driver.DefaultLease+time.Second)
+	h := contend(t, c, "a", baton.Lease(2*time.Second), old).within(t, time.Now(), driver.DefaultLease+time.Second)
 	time.Sleep(6 * time.Second)
-	soloWantHolder(t, c, "a", h)
+	wantHolder(t, c, "a", h)
 }

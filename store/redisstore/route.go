@@ -11,15 +11,11 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/detach"
 )
 
-const (
-	// redirectFor is how long an operation follows a slot that is moving.
-	redirectFor = 2 * time.Second
-	// stragglerWait is the least time that renewals on one node wait for those on
-	// another. The client sends the unanswered ones again, on their own.
-	stragglerWait = 50 * time.Millisecond
-)
+// redirectFor is how long an operation follows a slot that is moving.
+const redirectFor = 2 * time.Second
 
 // errResend marks an operation that must be sent again, this time with WAIT.
 var errResend = driver.Unavailable(errors.New("no replica was asked to acknowledge"))
@@ -43,7 +39,7 @@ func (s *session) nodeFor(ctx context.Context, lockKey []byte) (*node, error) {
 	if s.mapped.Load() {
 		rdb, err = cluster.MasterForKey(ctx, key)
 	} else {
-		rdb, err = interruptible(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, key) })
+		rdb, err = detach.Call(ctx, readLimit, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, key) })
 	}
 	if err != nil {
 		return nil, driver.Unavailable(err)
@@ -139,93 +135,4 @@ func (s *session) follow(ctx context.Context, o *op) error {
 		}
 	}
 	return cmp.Or(o.err, o.failure())
-}
-
-// doAll runs renewals or a probe, and returns their results. They do not queue
-// behind other calls, and a node that hangs does not hold up the rest.
-func (s *session) doAll(ctx context.Context, ops []*op, start time.Time) []result {
-	results := make([]result, len(ops))
-	byNode := map[*node][]int{}
-	for i, o := range ops {
-		n, err := s.nodeFor(ctx, o.lock)
-		if results[i].err = err; err == nil {
-			results[i].err = errUnanswered
-			byNode[n] = append(byNode[n], i)
-		}
-	}
-	answered := make(chan []int, len(byNode))
-	for n, indices := range byNode {
-		go func() {
-			s.settle(ctx, n, ops, indices, start)
-			answered <- indices
-		}()
-	}
-	var stragglers <-chan time.Time
-	for range byNode {
-		select {
-		case indices := <-answered:
-			for _, i := range indices {
-				results[i] = ops[i].result
-			}
-			if stragglers == nil && len(byNode) > 1 && ops[indices[0]].err == nil {
-				stragglers = time.After(max(stragglerWait, time.Since(start)))
-			}
-		case <-stragglers:
-			return results
-		case <-ctx.Done():
-			for i := range results {
-				if errors.Is(results[i].err, errUnanswered) {
-					results[i].err = driver.Unavailable(ctx.Err())
-				}
-			}
-			return results
-		}
-	}
-	return results
-}
-
-var errUnanswered = driver.Unavailable(errors.New("its Redis node has not answered"))
-
-// settle sends the indexed operations to n, and follows those that it redirects.
-func (s *session) settle(ctx context.Context, n *node, ops []*op, indices []int, start time.Time) {
-	batch := make([]*op, len(indices))
-	for j, i := range indices {
-		batch[j] = ops[i]
-	}
-	n.send(batch, false)
-	var failed []*op
-	for _, o := range batch {
-		if o.err != nil {
-			failed = append(failed, o)
-		}
-	}
-	if len(failed) == 0 || !s.again(ctx, failed[0].err, start) {
-		return
-	}
-	retries := make([]*op, len(failed))
-	for i, o := range failed {
-		retry := *o
-		retries[i] = &retry
-	}
-	for i, res := range s.doAll(ctx, retries, start) {
-		failed[i].result = res
-	}
-}
-
-// interruptible runs f, but does not wait for it beyond ctx: go-redis does not
-// notice a cancellation during I/O.
-func interruptible[T any](ctx context.Context, f func() (T, error)) (T, error) {
-	var value, zero T
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		value, err = f()
-	}()
-	select {
-	case <-done:
-		return value, err
-	case <-ctx.Done():
-		return zero, ctx.Err()
-	}
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/batonlock/baton/store/redisstore"
 )
 
-func sentinelShard(t *testing.T, replicas int) haShard {
+func sentinelShard(t *testing.T, replicas int) shard {
 	s := testenv.StartSentinel(t, replicas)
 	primary := s.Primary()
-	return haShard{
+	return shard{
 		Deployment: &s.Deployment, url: s.URL(), primary: primary,
 		own: func() redis.UniversalClient {
 			return redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs()})
@@ -27,10 +27,10 @@ func sentinelShard(t *testing.T, replicas int) haShard {
 
 func TestSentinelConformance(t *testing.T) {
 	t.Parallel()
-	s := testenv.StartSentinel(t, 1, haAuth...)
-	rdb := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs(), Password: haPassword, DB: 3})
-	own, url := haOwn(t, rdb), strings.Replace(s.URL(), "://", "://:"+haPassword+"@", 1)+"/3"
-	o := haObserve(t)
+	s := testenv.StartSentinel(t, 1, authArgs...)
+	rdb := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs(), Password: password, DB: 3})
+	own, url := connectOwn(t, rdb), strings.Replace(s.URL(), "://", "://:"+password+"@", 1)+"/3"
+	o := newWitness(t)
 	h := o.lock(own, "a")
 	next := o.await(connect(t, url), "a")
 	must(t, h.Unlock(t.Context()))
@@ -43,20 +43,20 @@ func TestSentinelConformance(t *testing.T) {
 
 func TestSentinelFailover(t *testing.T) {
 	t.Parallel()
-	haFailovers(t, sentinelShard)
+	testFailovers(t, sentinelShard)
 }
 
 // The holder is cut off from the sentinels too, so to it the primary is a lone server.
 func TestSentinelDeposedPrimaryCutSilently(t *testing.T) {
 	t.Parallel()
 	s := sentinelShard(t, 1)
-	haDeposed(t, s, connect(t, s.primary.URL()), false)
+	testDeposed(t, s, connect(t, s.primary.URL()), false)
 }
 
 func TestSentinelDeposedPrimaryReset(t *testing.T) {
 	t.Parallel()
 	s := sentinelShard(t, 1)
-	haDeposed(t, s, connect(t, s.primary.URL()), true)
+	testDeposed(t, s, connect(t, s.primary.URL()), true)
 }
 
 func TestSentinelHoldSurvivesTheDeathOfTheReplica(t *testing.T) {
@@ -72,10 +72,10 @@ func TestSentinelHoldSurvivesTheDeathOfTheReplica(t *testing.T) {
 
 func TestSentinelWithTLSAndItsOwnPassword(t *testing.T) {
 	t.Parallel()
-	ca := soloIssue(t, "ca.test", nil)
-	_, dataPort, _ := haStartTLS(t, ca)
-	sentinel, port, params := haStartTLS(t, ca, "--sentinel", "--requirepass", haPassword)
+	ca := issueCertificate(t, "ca.test", nil)
+	_, dataPort, _ := startTLS(t, ca)
+	sentinel, port, params := startTLS(t, ca, "--sentinel", "--requirepass", password)
 	must(t, sentinel.Client().Do(t.Context(), "sentinel", "monitor", "main", "127.0.0.1", dataPort, 1).Err())
-	url := "rediss+sentinel://127.0.0.1:" + port + "/main" + params + "&sentinel_password=" + haPassword
-	soloHandOver(t, connect(t, url), connect(t, url), "a")
+	url := "rediss+sentinel://127.0.0.1:" + port + "/main" + params + "&sentinel_password=" + password
+	handOver(t, connect(t, url), connect(t, url), "a")
 }

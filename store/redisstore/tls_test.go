@@ -19,18 +19,18 @@ import (
 	"github.com/batonlock/baton/internal/testenv"
 )
 
-type soloIdentity struct {
+type identity struct {
 	cert              *x509.Certificate
 	key               *ecdsa.PrivateKey
 	certFile, keyFile string
 }
 
-// soloIssue makes a certificate for the name and for loopback; with no issuer, a CA's.
-func soloIssue(t *testing.T, name string, issuer *soloIdentity) *soloIdentity {
+// issueCertificate makes a certificate for the name and for loopback; with no issuer, a CA's.
+func issueCertificate(t *testing.T, name string, issuer *identity) *identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	dir := t.TempDir()
-	id := &soloIdentity{key: key, certFile: filepath.Join(dir, "cert.pem"), keyFile: filepath.Join(dir, "key.pem"), cert: &x509.Certificate{
+	id := &identity{key: key, certFile: filepath.Join(dir, "cert.pem"), keyFile: filepath.Join(dir, "key.pem"), cert: &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, DNSNames: []string{name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: issuer == nil, BasicConstraintsValid: true,
@@ -49,17 +49,17 @@ func soloIssue(t *testing.T, name string, issuer *soloIdentity) *soloIdentity {
 
 func TestTLSWithAPrivateCAAndClientCertificates(t *testing.T) {
 	t.Parallel()
-	ca := soloIssue(t, "ca.test", nil)
-	server, client := soloIssue(t, "redis.test", ca), soloIssue(t, "client.test", ca)
+	ca := issueCertificate(t, "ca.test", nil)
+	server, client := issueCertificate(t, "redis.test", ca), issueCertificate(t, "client.test", ca)
 	port := strconv.Itoa(testenv.ReservePort(t))
 	testenv.StartRedis(t, "--tls-port", port, "--tls-ca-cert-file", ca.certFile,
 		"--tls-cert-file", server.certFile, "--tls-key-file", server.keyFile)
 	base, identity := "rediss://127.0.0.1:"+port+"?", "&tls_cert="+client.certFile+"&tls_key="+client.keyFile
 	url := base + "tls_ca=" + ca.certFile + identity
-	soloHandOver(t, connect(t, url), connect(t, url+"&tls_server_name=redis.test"), "a")
+	handOver(t, connect(t, url), connect(t, url+"&tls_server_name=redis.test"), "a")
 
-	soloEach(t, map[string]struct{ url, cause string }{
-		"another CA":            {base + "tls_ca=" + soloIssue(t, "other.test", nil).certFile + identity, "unknown authority"},
+	runEach(t, map[string]struct{ url, cause string }{
+		"another CA":            {base + "tls_ca=" + issueCertificate(t, "other.test", nil).certFile + identity, "unknown authority"},
 		"another name":          {url + "&tls_server_name=other.test", "not other.test"},
 		"no client certificate": {base + "tls_ca=" + ca.certFile, ""}, // the server's alert may lose to its reset
 	}, func(t *testing.T, c struct{ url, cause string }) {

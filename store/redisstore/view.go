@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // facts are what a node has said of itself. A script repeats them only when the
@@ -39,7 +40,7 @@ func flag(on bool) byte {
 
 func (s *session) newView(f facts) *view {
 	b := append([]byte(f.run), flag(f.reborn))
-	b = binary.BigEndian.AppendUint64(b, math.Float64bits(float64(millis(s.restartGrace))))
+	b = binary.BigEndian.AppendUint64(b, math.Float64bits(float64(times.Millis(s.restartGrace))))
 	b = append(b, flag(!s.skipChecks), flag(s.replicas == anyReplica), flag(s.keys.cluster), flag(f.replicated))
 	return &view{facts: f, settings: string(b) + s.id + s.keys.channels() + f.voucher, calm: s.calmSuffix(f)}
 }

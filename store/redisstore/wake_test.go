@@ -14,15 +14,15 @@ import (
 
 func TestScriptFlushBeforeEveryOperation(t *testing.T) {
 	t.Parallel()
-	server, ctx := soloServer(t), t.Context()
+	server, ctx := readyServer(t), t.Context()
 	c := connect(t, server.URL())
 	flush := func() { must(t, server.Client().ScriptFlush(ctx).Err()) }
-	for name, mode := range soloModes {
+	for name, mode := range modes {
 		flush()
-		h := soloLock(t, c, name, mode)
+		h := mustLock(t, c, name, mode)
 		flush()
-		rival := soloContend(t, c, name, nil, h)
-		soloAwaitWaiters(t, c, name, 1)
+		rival := contend(t, c, name, nil, h)
+		awaitWaiters(t, c, name, 1)
 		flush()
 		must(t, h.Extend(ctx, time.Minute))
 		flush()
@@ -44,62 +44,62 @@ func TestScriptFlushBeforeEveryOperation(t *testing.T) {
 	batch.Wait()
 }
 
-func soloAwaitSubscribers(t *testing.T, server *testenv.Redis, n int) {
+func awaitSubscribers(t *testing.T, server *testenv.Redis, n int) {
 	t.Helper()
-	testenv.Eventually(t, soloPatience, "the subscriptions", func() bool {
+	testenv.Eventually(t, patience, "the subscriptions", func() bool {
 		return len(server.Client().PubSubChannels(t.Context(), "baton:wake:*").Val()) == n
 	})
 }
 
 func TestWaiterWakesAfterItsSubscriptionIsKilled(t *testing.T) {
 	t.Parallel()
-	server, ctx := soloServer(t), t.Context()
+	server, ctx := readyServer(t), t.Context()
 	holder, waiter := connect(t, server.URL()), connect(t, server.URL())
-	h := soloLock(t, holder, "a")
-	rival := soloContend(t, waiter, "a", nil, h)
-	soloAwaitSubscribers(t, server, 2)
+	h := mustLock(t, holder, "a")
+	rival := contend(t, waiter, "a", nil, h)
+	awaitSubscribers(t, server, 2)
 	must(t, server.Client().ClientKillByFilter(ctx, "type", "pubsub").Err())
 	must(t, h.Unlock(ctx))
 	rival.within(t, time.Now(), time.Second)
 	must(t, holder.Close())
-	soloAwaitSubscribers(t, server, 1)
+	awaitSubscribers(t, server, 1)
 }
 
 func TestWaiterWakesWithoutMessages(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
-	soloEach(t, map[string]func(*testenv.Proxy){
+	server := readyServer(t)
+	runEach(t, map[string]func(*testenv.Proxy){
 		"swallowed":         func(p *testenv.Proxy) { p.SwallowMessages(true) },
 		"no pub-sub":        func(p *testenv.Proxy) { p.RefuseSubscribe(true) },
 		"subscribe is late": func(p *testenv.Proxy) { p.HoldRequest(testenv.Containing("subscribe")) },
 	}, func(t *testing.T, deafen func(*testenv.Proxy)) {
-		soloEach(t, soloModes, func(t *testing.T, mode baton.Option) {
+		runEach(t, modes, func(t *testing.T, mode baton.Option) {
 			proxy, direct := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
 			deafen(proxy)
-			h := soloLock(t, direct, t.Name())
-			rival := soloContend(t, connect(t, proxy.URL()), t.Name(), mode, h)
-			soloAwaitWaiters(t, direct, t.Name(), 1)
+			h := mustLock(t, direct, t.Name())
+			rival := contend(t, connect(t, proxy.URL()), t.Name(), mode, h)
+			awaitWaiters(t, direct, t.Name(), 1)
 			time.Sleep(300 * time.Millisecond) // for the poll that follows a subscription
 			must(t, h.Unlock(t.Context()))
-			soloWantHolder(t, direct, t.Name(), rival.within(t, time.Now(), time.Second))
+			wantHolder(t, direct, t.Name(), rival.within(t, time.Now(), time.Second))
 		})
 	})
 }
 
 func TestFiftyDeadWaitersCostOneWaiterLife(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
-	soloEach(t, map[string]func(*testenv.Proxy){
+	server := readyServer(t)
+	runEach(t, map[string]func(*testenv.Proxy){
 		"killed": (*testenv.Proxy).Refuse, "cut off": (*testenv.Proxy).Blackhole,
 	}, func(t *testing.T, kill func(*testenv.Proxy)) {
 		proxy, direct := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
-		h := soloLock(t, direct, t.Name())
+		h := mustLock(t, direct, t.Name())
 		for i := range 50 {
-			soloContend(t, connect(t, proxy.URL()), t.Name(), []baton.Option{nil, baton.TTL(time.Hour), baton.Shared()}[i%3], h)
+			contend(t, connect(t, proxy.URL()), t.Name(), []baton.Option{nil, baton.TTL(time.Hour), baton.Shared()}[i%3], h)
 		}
-		soloAwaitWaiters(t, direct, t.Name(), 50)
-		live := soloContend(t, connect(t, server.URL()), t.Name(), nil, h)
-		soloAwaitWaiters(t, direct, t.Name(), 51)
+		awaitWaiters(t, direct, t.Name(), 50)
+		live := contend(t, connect(t, server.URL()), t.Name(), nil, h)
+		awaitWaiters(t, direct, t.Name(), 51)
 		kill(proxy)
 		must(t, h.Unlock(t.Context()))
 		live.within(t, time.Now(), 3500*time.Millisecond)
@@ -109,25 +109,25 @@ func TestFiftyDeadWaitersCostOneWaiterLife(t *testing.T) {
 
 func TestBlockedWaitersAreQuiet(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	proxy, direct := testenv.StartProxy(t, server.Addr), connect(t, server.URL())
-	h, c := soloLock(t, direct, "a"), connect(t, proxy.URL())
+	h, c := mustLock(t, direct, "a"), connect(t, proxy.URL())
 	for range 100 {
-		soloContend(t, c, "a", nil, h)
+		contend(t, c, "a", nil, h)
 	}
-	soloAwaitWaiters(t, direct, "a", 100)
-	soloAwaitSubscribers(t, server, 2)
+	awaitWaiters(t, direct, "a", 100)
+	awaitSubscribers(t, server, 2)
 	before := proxy.Requests()
 	time.Sleep(10 * time.Second)
 	if got := proxy.Requests() - before; got > 30 {
 		t.Errorf("100 waiters made %d requests in 10s", got)
 	}
-	soloAwaitWaiters(t, direct, "a", 100)
+	awaitWaiters(t, direct, "a", 100)
 }
 
 func TestRapidCyclesLeaveNoRenewalAndNoKey(t *testing.T) {
 	t.Parallel()
-	server := soloServer(t)
+	server := readyServer(t)
 	c := connect(t, server.URL())
 	var callers sync.WaitGroup
 	for i := range 50 {
@@ -141,7 +141,7 @@ func TestRapidCyclesLeaveNoRenewalAndNoKey(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	time.Sleep(soloSlack)
+	time.Sleep(slack)
 	calls := func() string {
 		return server.Client().InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_evalsha")
 	}
@@ -161,13 +161,13 @@ func TestRapidCyclesLeaveNoRenewalAndNoKey(t *testing.T) {
 // Hand-overs in a full semaphore look at no holder but the first.
 func TestBusySemaphoreGetsADeadHoldersPermitBack(t *testing.T) {
 	t.Parallel()
-	server, permit := soloServer(t), baton.Permits(1, 3)
-	soloLock(t, connect(t, server.URL()), "s", permit)
+	server, permit := readyServer(t), baton.Permits(1, 3)
+	mustLock(t, connect(t, server.URL()), "s", permit)
 	dead := connect(t, server.URL())
-	soloLock(t, dead, "s", permit, baton.Lease(500*time.Millisecond))
+	mustLock(t, dead, "s", permit, baton.Lease(500*time.Millisecond))
 	must(t, dead.Close())
 
-	ctx, both := context.WithTimeout(t.Context(), 700*time.Millisecond+soloSlack)
+	ctx, both := context.WithTimeout(t.Context(), 700*time.Millisecond+slack)
 	defer both()
 	inside, results := make(chan struct{}), make(chan error)
 	for range 6 {

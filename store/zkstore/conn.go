@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/batonlock/baton/internal/times"
 )
 
 const (
@@ -202,9 +204,9 @@ func (c *conn) wrote(sent time.Time) {
 	defer c.mu.Unlock()
 	relayed := sent.Add(-c.timeout / 4)
 	for len(c.touches) > 0 && c.touches[0].answered.Before(relayed) {
-		c.touched, c.touches = later(c.touched, c.touches[0].sent), c.touches[1:]
+		c.touched, c.touches = times.Later(c.touched, c.touches[0].sent), c.touches[1:]
 	}
-	c.until = later(c.until, c.touched.Add(c.timeout))
+	c.until = times.Later(c.until, c.touched.Add(c.timeout))
 }
 
 // lasts returns the time before which the session cannot expire.
@@ -236,70 +238,4 @@ func (c *conn) finish() {
 		c.Close()
 	}
 	c.drop()
-}
-
-// watch has the claim checked when the node next changes. It returns the node's
-// Stat, or nil if the node was watched already.
-func (c *conn) watch(path, id string) (*zk.Stat, error) {
-	c.mu.Lock()
-	ids, armed := c.watches[path]
-	if !armed {
-		ids = map[string]bool{}
-		c.watches[path] = ids
-	}
-	ids[id] = true
-	c.mu.Unlock()
-	if armed {
-		return nil, nil
-	}
-	_, stat, _, err := c.GetW(path)
-	if err != nil {
-		c.unwatch(path, id)
-		c.fire(path) // others may have counted on this watch
-	}
-	return stat, err
-}
-
-func (c *conn) unwatch(path, id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.watches[path], id)
-}
-
-func (c *conn) fire(path string) {
-	c.mu.Lock()
-	ids := c.watches[path]
-	delete(c.watches, path)
-	c.mu.Unlock()
-	for id := range ids {
-		c.check(id)
-	}
-}
-
-// fireAll makes up for the events that a broken connection may have lost.
-func (c *conn) fireAll() {
-	c.mu.Lock()
-	watches := c.watches
-	c.watches = map[string]map[string]bool{}
-	c.mu.Unlock()
-	for _, ids := range watches {
-		for id := range ids {
-			c.check(id)
-		}
-	}
-	c.doubt()
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }

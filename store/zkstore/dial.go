@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/batonlock/baton/internal/times"
 )
 
 const redialPause = 50 * time.Millisecond
@@ -89,7 +91,7 @@ func (s *socket) Read(p []byte) (int, error) {
 			s.c.update(func() { s.c.trouble = fmt.Errorf("handshake with %s: %w", s.RemoteAddr(), err) })
 			return 0, err
 		}
-		s.greeted, s.timeout = true, duration(int64(binary.BigEndian.Uint32(head[8:])))
+		s.greeted, s.timeout = true, times.OfMillis(int64(binary.BigEndian.Uint32(head[8:])))
 	}
 	return s.in.Read(p)
 }

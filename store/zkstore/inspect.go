@@ -10,6 +10,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // namesAtOnce is how many names one step of List reads.
@@ -88,15 +89,15 @@ func describe(name string, items []*item, now int64) driver.Queue {
 			Claim: driver.Claim{
 				Name: name, ID: first.id, Mode: first.mode, Permits: first.permits, Limit: first.limit,
 				Owner: driver.Owner{Host: first.Host, PID: first.PID, Label: first.Label},
-				Life:  duration(first.Life), Fixed: first.Fixed,
+				Life:  times.OfMillis(first.Life), Fixed: first.Fixed,
 			},
-			Age: duration(max(now-first.Since, 0)), Foreign: first.kind == foreign,
+			Age: times.OfMillis(max(now-first.Since, 0)), Foreign: first.kind == foreign,
 		}
 		for ; len(items) > 0 && items[0].seq == first.seq; items = items[1:] {
 			it := items[0]
 			nodes = append(nodes, it.node)
 			e.Revoked = e.Revoked || it.Revoked
-			switch left := duration(max(it.Until-now, 1)); it.kind {
+			switch left := times.OfMillis(max(it.Until-now, 1)); it.kind {
 			case minimum:
 				e.MinHold = left
 			case timed:

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // The tree is
@@ -208,7 +208,7 @@ type record struct {
 }
 
 func recordOf(c driver.Claim) record {
-	return record{Host: c.Owner.Host, PID: c.Owner.PID, Label: c.Owner.Label, Life: millis(c.Life), Fixed: c.Fixed}
+	return record{Host: c.Owner.Host, PID: c.Owner.PID, Label: c.Owner.Label, Life: times.Millis(c.Life), Fixed: c.Fixed}
 }
 
 func (r record) encode() []byte {
@@ -224,7 +224,3 @@ func decodeRecord(data []byte) (r record) {
 	}
 	return r
 }
-
-func millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
-
-func duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // checksAtOnce is how many leased nodes one transaction checks.
@@ -137,7 +138,7 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 
 	var ch change
 	path := main.path
-	switch rec.Span = millis(r.For); {
+	switch rec.Span = times.Millis(r.For); {
 	case staysLeased:
 		ch.check(main.path, main.version)
 	case main.kind == leased:
@@ -148,7 +149,7 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 	case r.For > 0:
 		ch.set(main.path, rec.encode(), main.version)
 	}
-	if rec.Span, rec.Until = millis(minHold), 0; minHold > 0 {
+	if rec.Span, rec.Until = times.Millis(minHold), 0; minHold > 0 {
 		if st.min != nil {
 			ch.delete(st.min.path, st.min.version)
 		}
@@ -170,11 +171,33 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 	s.forget(k)
 	grant.Until = sent.Add(r.For)
 	if main.kind == timed {
-		grant.Until = later(grant.Until, now.sent.Add(duration(main.Until-now.ms)))
+		grant.Until = times.Later(grant.Until, now.sent.Add(times.OfMillis(main.Until-now.ms)))
 	}
 	if rec.Fixed {
 		// It only speeds up word of a loss, which the next check also brings.
 		_, _ = c.watch(path, r.Claim.ID)
 	}
 	return grant, nil
+}
+
+// Probe watches the nodes of holds, which spares short holds that request.
+func (s *session) Probe(context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var watches []func()
+	for id, k := range s.claims {
+		if !k.held || k.probed || k.doomed {
+			continue
+		}
+		k.probed = true
+		c, path := k.conn, k.path()
+		watches = append(watches, func() {
+			if stat, err := c.watch(path, id); raced(err) || err == nil && stat != nil && stat.Version != 0 {
+				s.listener.Check(id)
+			}
+		})
+	}
+	if len(watches) > 0 {
+		go together(watches)
+	}
 }

@@ -3,7 +3,6 @@ package zkstore
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -11,45 +10,7 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-const (
-	anyVersion = -1
-	// maxRaces bounds how often an operation starts again because nodes changed under it.
-	maxRaces = 32
-)
-
-// errRaced has an operation start again.
-var errRaced = errors.New("the lock's nodes keep changing")
-
-func raced(err error) bool {
-	return errors.Is(err, errRaced) || errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrBadVersion) || errors.Is(err, zk.ErrNodeExists)
-}
-
-func settle[T any](try func() (T, error)) (result T, err error) {
-	for range maxRaces {
-		if result, err = try(); !raced(err) {
-			break
-		}
-	}
-	return result, err
-}
-
-// A refusal is an error that asking again cannot cure.
-type refusal struct{ error }
-
-func (s *Store) classify(err error) error {
-	if r, ok := errors.AsType[refusal](err); ok {
-		return r.error
-	}
-	switch {
-	case err == nil, errors.Is(err, driver.ErrLost), errors.Is(err, driver.ErrNotHeld):
-		return err
-	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrAuthFailed), errors.Is(err, zk.ErrInvalidACL):
-		return fmt.Errorf("ZooKeeper denies access under %s; check the user and password: %w", s.root, err)
-	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
-		return fmt.Errorf("another program's ephemeral node is in the way under %s: %w", s.root, err)
-	}
-	return driver.Unavailable(err)
-}
+const anyVersion = -1
 
 // A change is the operations of one transaction, in the form that Multi takes.
 type change []any
@@ -139,13 +100,6 @@ func (c *conn) queue(dir string) ([]node, error) {
 	return parseQueue(children), unlessGone(err)
 }
 
-func unlessGone(err error) error {
-	if errors.Is(err, zk.ErrNoNode) {
-		return nil
-	}
-	return err
-}
-
 // An item is a node with its data. Fence and Since are always set, and Until is
 // its whole expiry, so its record can be written back as it is.
 type item struct {
@@ -204,8 +158,6 @@ func (st standing) usable() error {
 	return nil
 }
 
-var errGone = fmt.Errorf("%w: its node is gone from ZooKeeper", driver.ErrLost)
-
 // find looks a claim up by its id.
 func (c *conn) find(claim driver.Claim, now reading) (standing, error) {
 	st := standing{dir: c.store.dir(claim.Name)}
@@ -240,4 +192,12 @@ func (c *conn) replace(ch *change, dir string, old *item, k kind, mode driver.Mo
 	ch.delete(old.path, old.version)
 	ch.create(dir+"/"+n.name, r, flags, c.store.acl)
 	return n
+}
+
+func (ch *change) deleteAll(items ...*item) {
+	for _, it := range items {
+		if it != nil {
+			ch.delete(it.path, it.version)
+		}
+	}
 }

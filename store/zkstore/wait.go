@@ -8,6 +8,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
 )
 
 // followNeighbour spares a waiter the listing, if it is behind a claim of this
@@ -68,7 +69,7 @@ func (c *conn) nextExpiry(dir string, nodes []node) (left time.Duration, found b
 		if err != nil {
 			return 0, false, err
 		}
-		d := duration(it.Until - c.guessTime())
+		d := times.OfMillis(it.Until - c.guessTime())
 		if d <= 0 && now.ms == 0 {
 			if now, err = c.sync(); err != nil {
 				return 0, false, err

@@ -1,0 +1,121 @@
+package quorumstore
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// Queues on several servers would deadlock, so a claim tries them all and undoes
+// what falls short. To keep waiters from splitting the vote, they also queue on
+// one server, the first that works, and take turns there. That only saves time:
+// a claim holds when a majority has granted it, and not otherwise.
+const (
+	minRetry = 500 * time.Microsecond
+	maxRetry = 100 * time.Millisecond
+	// maxSplits is how many failed attempts a claim keeps its turn through. Clients
+	// that disagree on the first server could each have a turn, and a holder may
+	// want that server too.
+	maxSplits = 6
+	// turnTicket puts a claim first in its client's line, where it is polled.
+	turnTicket = -1
+)
+
+// A waiter is a claim between two attempts. Only its own Acquire changes it.
+type waiter struct {
+	at       *member // where it queues, or has its turn
+	attempts int     // since it got its turn
+	// aside keeps it out of every queue until it sees a holder. Queues on several
+	// servers would otherwise pass their turns on for ever, and never free a majority.
+	aside bool
+}
+
+// waiter returns the claim's waiter, placed on the first server that works, and
+// whether it is a newcomer behind others of this session.
+func (s *session) waiter(c driver.Claim, members []*member) (w *waiter, joins bool) {
+	s.mu.Lock()
+	if w = s.waiters[c.ID]; w == nil {
+		w, joins = &waiter{}, s.waiting[c.Name] > 0
+		s.waiters[c.ID] = w
+		s.waiting[c.Name]++
+	}
+	s.mu.Unlock()
+
+	var first *member
+	if !w.aside {
+		first = members[max(slices.IndexFunc(members, (*member).granting), 0)]
+	}
+	if former := w.at; former != nil && former != first {
+		former.after(c.ID, func() { former.undo(c) })
+	}
+	w.at = first
+	return w, joins
+}
+
+func (s *session) stopWaiting(c driver.Claim) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiters[c.ID] == nil {
+		return
+	}
+	delete(s.waiters, c.ID)
+	if s.waiting[c.Name]--; s.waiting[c.Name] == 0 {
+		delete(s.waiting, c.Name)
+	}
+}
+
+// refusal explains an attempt that fell short, and says on which server the claim
+// keeps its place or its turn.
+func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Status]) (status driver.Status, keep *member, err error) {
+	if heard.errors(driver.ErrLost)+heard.errors(errSpoiled) > 0 {
+		return status, nil, driver.ErrLost // under a new id it can use every server again
+	}
+	if heard.count(succeeded) < s.majority {
+		return status, nil, noMajority(ctx, s, heard)
+	}
+	var own *ballot
+	seats := map[string]int{} // by holder
+	for _, v := range heard {
+		if w != nil && v.member == w.at && v.err == nil {
+			own = v
+		}
+		if v.value.Pause > 0 && (status.Pause == 0 || v.value.Pause < status.Pause) {
+			status.Pause, status.PauseReason = v.value.Pause, v.addr+": "+v.value.PauseReason
+		}
+		if busy(v) && len(v.value.Holders) > 0 {
+			id := v.value.Holders[0].ID
+			if seats[id]++; status.Holders == nil || seats[id] > seats[status.Holders[0].ID] {
+				status.Holders = v.value.Holders
+			}
+		}
+	}
+	if heard.count(busy) > 0 {
+		status.Pause, status.PauseReason = 0, ""
+	}
+	switch {
+	case w == nil:
+		return status, nil, nil
+	case own != nil && busy(own):
+		w.attempts, status.Ticket, status.Recheck = 0, own.value.Ticket, own.value.Recheck
+		if ahead := own.value.Holders; len(ahead) > 0 && seats[ahead[0].ID] < s.majority {
+			status.Recheck = min(status.Recheck, maxRetry) // a leftover will wake nobody
+		}
+		return status, own.member, nil
+	}
+	w.attempts++
+	retry := min(minRetry<<min(w.attempts, 10), maxRetry)
+	status.Recheck = retry/2 + rand.N(retry/2)
+	held := status.Holders != nil && seats[status.Holders[0].ID] >= s.majority
+	switch {
+	case own == nil || !granted(own):
+		w.aside = w.aside && !held
+	case w.attempts%maxSplits == 0:
+		w.aside = !held
+	default:
+		keep, status.Ticket = own.member, turnTicket
+	}
+	return status, keep, nil
+}
