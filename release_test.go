@@ -163,3 +163,26 @@ func TestClosedClientRefusesEveryCall(t *testing.T) {
 		}
 	})
 }
+
+// endings is an observer that passes on how each hold ended.
+type endings chan error
+
+func (e endings) Waiting(context.Context, string, string) Observation { return e }
+func (endings) RenewalFailed(error)                                   {}
+func (endings) Failed(error)                                          {}
+func (endings) Held(int64) context.Context                            { return context.Background() }
+func (e endings) Ended(cause error)                                   { e <- cause }
+
+func TestObserverHearsOnceOfALossThatUnlockFinds(t *testing.T) {
+	ended := make(endings, 2)
+	simulate(t, func(r *rig) {
+		h, err := r.client.Lock(r.Context(), job)
+		r.is(err, nil)
+		r.link.Deafen()
+		r.is(r.rival.Unlock(r.Context(), job, h.Token()), nil)
+		r.is(h.Unlock(r.Context()), ErrLost)
+		r.is(h.Unlock(r.Context()), ErrLost)
+		equal(r, "reports", len(ended), 1)
+		r.is(<-ended, ErrLost)
+	}, WithObserver(ended))
+}

@@ -2,6 +2,8 @@ package httpguard_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -152,7 +154,9 @@ func TestBadKeysNeverReachTheHandler(t *testing.T) {
 func TestAnyTextIsAKey(t *testing.T) {
 	bubble(t, func(t *testing.T, locks *baton.Client, _ *faulty.Store) {
 		h := httpguard.New(locks, func(r *http.Request) (string, error) { return r.Header.Get("User"), nil }, httpguard.Window(time.Hour))(slow)
-		for _, key := range []string{"7", "\xff", "#", strings.Repeat("k", 5000), strings.Repeat("k", 5001)} {
+		sum := sha256.Sum256([]byte("\xff"))
+		lookalike := "#" + hex.EncodeToString(sum[:20]) // of the name that "\xff" gets
+		for _, key := range []string{"7", "\xff", lookalike, strings.Repeat("k", 5000), strings.Repeat("k", 5001)} {
 			expect(t, h, request(t.Context(), "POST", "/", key), 200)
 			expect(t, h, request(t.Context(), "POST", "/", key), 409)
 		}
@@ -216,9 +220,22 @@ func TestDisconnectReleasesOnlyAfterTheHandler(t *testing.T) {
 	})
 }
 
+// That client is the one most likely to send the request again.
+func TestWindowFollowsASuccessThatTheClientMissed(t *testing.T) {
+	bubble(t, func(t *testing.T, locks *baton.Client, _ *faulty.Store) {
+		ctx, disconnect := context.WithCancel(t.Context())
+		h := httpguard.New(locks, byHeader, httpguard.Window(time.Hour))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			disconnect()
+			w.WriteHeader(201)
+		}))
+		expect(t, h, order(ctx), 201)
+		expect(t, h, order(t.Context()), 409)
+	})
+}
+
 func TestHandlerHasTheFenceAndHearsOfALoss(t *testing.T) {
 	bubble(t, func(t *testing.T, locks *baton.Client, link *faulty.Store) {
-		expect(t, httpguard.New(locks, byHeader, quiet)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w := expect(t, httpguard.New(locks, byHeader, quiet)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			link.Set(faulty.Refuse)
 			<-r.Context().Done()
 			if cause := context.Cause(r.Context()); !errors.Is(cause, baton.ErrLost) || httpguard.Fence(r.Context()) == 0 {
@@ -226,5 +243,8 @@ func TestHandlerHasTheFenceAndHearsOfALoss(t *testing.T) {
 			}
 			w.WriteHeader(500)
 		})), order(t.Context()), 500)
+		if w.Body.Len() > 0 {
+			t.Errorf("the guard added to the handler's response: %s", w.Body)
+		}
 	})
 }

@@ -61,7 +61,7 @@ func record(t *testing.T, opts ...otelbaton.Option) (lines []string) {
 			if i := slices.IndexFunc(ended, func(p sdktrace.ReadOnlySpan) bool { return p.SpanContext().SpanID() == s.Parent().SpanID() }); i >= 0 {
 				parent = ended[i].Name()
 			}
-			lines = append(lines, fmt.Sprint(s.Name(), " ", s.EndTime().Sub(s.StartTime()), " in ", parent, " ", s.Status().Code, " ", encode(s.Attributes()...)))
+			lines = append(lines, fmt.Sprint(s.Name(), " ", s.EndTime().Sub(s.StartTime()), " in ", parent, " ", s.Status(), " ", encode(s.Attributes()...)))
 		}
 		var collected metricdata.ResourceMetrics
 		if err := reader.Collect(t.Context(), &collected); err != nil {
@@ -86,11 +86,11 @@ func record(t *testing.T, opts ...otelbaton.Option) (lines []string) {
 func TestSpansAndMetrics(t *testing.T) {
 	lines := record(t)
 	for _, want := range []string{
-		"baton.wait 0s in none Unset mode=exclusive,outcome=ok",
-		"baton.wait 1s in none Unset mode=exclusive,outcome=busy",
-		"baton.hold 2s in none Unset fence=1,mode=exclusive,outcome=ok",
-		"work 2s in baton.hold Unset ",
-		"baton.hold 14.83s in none Error fence=3,mode=shared,outcome=lost",
+		"baton.wait 0s in none {Unset } mode=exclusive,outcome=ok",
+		"baton.wait 1s in none {Unset } mode=exclusive,outcome=busy",
+		"baton.hold 2s in none {Unset } fence=1,mode=exclusive,outcome=ok",
+		"work 2s in baton.hold {Unset } ",
+		"baton.hold 14.83s in none {Error lost} fence=3,mode=shared,outcome=lost",
 		"baton.wait.duration 1 mode=exclusive,outcome=busy",
 		"baton.hold.duration 2 mode=exclusive,outcome=ok",
 		"baton.busy 1 mode=exclusive",

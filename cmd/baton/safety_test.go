@@ -93,6 +93,12 @@ func TestKillOfTheWatchdogEndsTheWholeJob(t *testing.T) {
 	s.reaches("", pids...)
 }
 
+// A service manager sends TERM to every process of a unit.
+func TestWatchdogOutlivesTheSignalsThatEndAJob(t *testing.T) {
+	p := newSite(t).run("x", "-c", "sleep 0.5; for s in HUP INT QUIT TERM; do kill -$s $PPID; done; sleep 0.2; exit 7")
+	p.exits(7)
+}
+
 func (s *site) runStubborn(flags ...string) (*process, []int) {
 	s.Helper()
 	return s.run(append(flags, "x", "-c", stubborn)...), s.stubbornPIDs()

@@ -208,3 +208,30 @@ func TestHolderInAMinorityIsToldFirst(t *testing.T) {
 	ns[2].link.Blackhole()
 	wantToldFirst(t, h, rival)
 }
+
+func TestSecondWaiterIsToldThatThereIsNoMajority(t *testing.T) {
+	t.Parallel()
+	ns := start(t, 3)
+	c := ns.client(t)
+	ns.client(t).lock(t, "a", baton.TTL(time.Minute))
+	first := make(chan error, 1)
+	go func() {
+		_, err := c.Lock(t.Context(), "a")
+		first <- err
+	}()
+	t.Cleanup(func() { <-first })
+	testenv.Eventually(t, patience, "a waiter", func() bool {
+		info, err := c.Inspect(t.Context(), "a")
+		return err == nil && len(info.Waiters) == 1
+	})
+	ns[1].Kill()
+	ns[2].Kill()
+	for _, name := range []string{"b", "a"} { // from the first, the client learns of the outage
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		_, err := c.Lock(ctx, name)
+		if !errors.Is(err, baton.ErrUnavailable) || ctx.Err() != nil {
+			t.Errorf("%s: got %v, want ErrUnavailable without a wait in line", name, err)
+		}
+		cancel()
+	}
+}

@@ -1,6 +1,7 @@
 package quorumstore_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -140,4 +141,46 @@ func TestCounterIsExactThroughSplitVotes(t *testing.T) {
 		}
 	}
 	contend(t, 8, clients...)
+}
+
+func TestOneServerUnderTwoAddressesRenewsNothing(t *testing.T) {
+	t.Parallel()
+	ns := start(t, 3)
+	h := ns.client(t).lock(t, "a", baton.TTL(time.Minute))
+	s, err := quorumstore.FromURL(nodes{ns[0], ns[0], ns[1]}.relink(t).url())
+	must(t, err)
+	c := baton.New(s)
+	defer c.Close()
+	// A majority can answer before the second address has.
+	testenv.Eventually(t, patience, "ErrUnsafe", func() bool {
+		resumed, err := c.Resume(t.Context(), "a", h.Token())
+		if err == nil {
+			err = resumed.Extend(t.Context(), time.Minute)
+		}
+		return errors.Is(err, baton.ErrUnsafe)
+	})
+}
+
+func TestTryWaitsOutThePauseOfNewServers(t *testing.T) {
+	t.Parallel()
+	ns := nodes{{Redis: testenv.StartRedis(t)}, {Redis: testenv.StartRedis(t)}, {Redis: testenv.StartRedis(t)}}
+	s, err := quorumstore.FromURL(ns.relink(t).url())
+	must(t, err)
+	c := baton.New(s)
+	defer c.Close()
+	_, err = c.TryLock(t.Context(), "a")
+	must(t, err)
+}
+
+// The client then asks again under a new id, where the old one would wait for ever.
+func TestClaimThatTheServersHaveBarredIsLost(t *testing.T) {
+	t.Parallel()
+	session := start(t, 3).client(t).session
+	claim := driver.Claim{Name: "a", ID: rand.Text(), Life: time.Minute}
+	if err := session.Release(t.Context(), claim, driver.Leave{Unused: true, Unsure: true}); !errors.Is(err, driver.ErrNotHeld) {
+		t.Fatalf("got %v, want ErrNotHeld", err)
+	}
+	if _, err := session.Acquire(t.Context(), claim, true); !errors.Is(err, driver.ErrLost) {
+		t.Fatalf("got %v, want ErrLost", err)
+	}
 }

@@ -144,3 +144,25 @@ func TestConformance(t *testing.T) {
 	}
 	runAll(t, map[string]func(*testing.T){"Mutex": layout(), "ReadWrite": layout(WithReadWriteLayout())})
 }
+
+// A waiter behind a claim of its own client lists nothing until that has left,
+// and must still let those in between go first.
+func TestWaiterThatTrailsItsOwnClientKeepsItsPlace(t *testing.T) {
+	t.Parallel()
+	z, root := testenv.StartZooKeeper(t), newRoot()
+	clients := []*baton.Client{clientAt(t, root, z.Addr), clientAt(t, root, z.Addr)}
+	h := take(t, clients[0], "a")
+	var waiters []func() outcome
+	for i := range 8 {
+		waiters = append(waiters, enqueue(t, clients[(i+1)%2], "a"))
+	}
+	for i, waiter := range waiters {
+		time.Sleep(20 * time.Millisecond) // for a grant that comes out of turn
+		released := time.Now()
+		ok(t, h.Unlock(t.Context()))
+		got := waiter()
+		if h = got.hold; got.at.Before(released) {
+			t.Errorf("waiter %d held %v before its turn", i, released.Sub(got.at))
+		}
+	}
+}
