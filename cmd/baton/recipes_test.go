@@ -176,6 +176,17 @@ func TestWatchKeepsCurrent(t *testing.T) {
 	watch.signal(syscall.SIGTERM)
 }
 
+func TestForceNowDoesNotWaitForAHolderThatIsStopped(t *testing.T) {
+	s := newSite(t)
+	stopped := s.run("--lease", "10m", "x", "-c", "echo held; sleep 100")
+	s.eventually("the lock is held", func() bool { return stopped.stdout.String() != "" })
+	stopped.signal(syscall.SIGSTOP)
+	s.baton("release", "--force", "--now", "x").exits(0)
+	s.run("-n", "x", "--", "true").exits(0)
+	stopped.signal(syscall.SIGCONT)
+	stopped.exits(75)
+}
+
 func TestForceLeavesForeignKeysAlone(t *testing.T) {
 	s, server := newSite(t), testenv.StartRedis(t)
 	s.url = server.URL() + "?prefix="
