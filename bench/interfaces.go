@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/httpguard"
@@ -22,6 +23,10 @@ import (
 var (
 	httpGuards = []contender{
 		{"baton", "httpguard", subject, inGo(serving(guarded))},
+		{"bare", "TryLock and Unlock in the handler", peer, inGo(serving(bare))},
+	}
+	httpWindows = []contender{
+		{"baton", "httpguard with a Window", subject, inGo(serving(windowed))},
 		{"bare", "TryLock and Unlock in the handler", peer, inGo(serving(bare))},
 	}
 	commands = []contender{
@@ -34,10 +39,18 @@ var (
 	}
 )
 
+var (
+	quiet = httpguard.WithLogger(slog.New(slog.DiscardHandler))
+	idle  = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+)
+
 func guarded(locks *baton.Client) http.Handler {
-	byPath := func(r *http.Request) (string, error) { return r.URL.Path, nil }
-	quiet := httpguard.WithLogger(slog.New(slog.DiscardHandler))
-	return httpguard.New(locks, byPath, quiet)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	return httpguard.New(locks, func(r *http.Request) (string, error) { return r.URL.Path, nil }, quiet)(idle)
+}
+
+// windowed gives each request a new key, since it would refuse an old one.
+func windowed(locks *baton.Client) http.Handler {
+	return httpguard.New(locks, func(*http.Request) (string, error) { return rand.Text(), nil }, quiet, httpguard.Window(time.Minute))(idle)
 }
 
 func bare(locks *baton.Client) http.Handler {

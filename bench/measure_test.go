@@ -80,6 +80,16 @@ func TestTargetsAreJudgedAgainstTheBestPeerAtEachMetric(t *testing.T) {
 	}
 }
 
+func TestSummaryAcceptsARateNearItsLimit(t *testing.T) {
+	for own, want := range map[float64]string{860: "| 86% | near the limit, met |", 840: "| 84% | 2x, missed |"} {
+		var out strings.Builder
+		writeSummary(&out, []summary{{own: own, best: 500, target: 2, limit: 1000}})
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("no %q in:\n%s", want, &out)
+		}
+	}
+}
+
 func mustConnect(t *testing.T, e *endpoint, connect func(*endpoint) (client, error)) client {
 	t.Helper()
 	c, err := connect(e)

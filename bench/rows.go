@@ -125,6 +125,7 @@ var featureRows = []row{
 	{"inspect", "64 callers, who inspect a lock", oneRedis, inspectors, many, nil},
 	{"http-1", "httpguard: one client", oneRedis, httpGuards, single, timesTheBestPeer(0.9)},
 	{"http-64", "httpguard: 64 clients", oneRedis, httpGuards, many, timesTheBestPeer(0.9)},
+	{"http-window", "httpguard: 64 clients, with a Window", oneRedis, httpWindows, many, nil},
 	{"command", "baton run on files, with the command true", directory, commands, single, timesTheBestPeer(0.33)},
 	{"script", "baton acquire and baton release, on Redis", oneRedis, scripts, single, level},
 }
