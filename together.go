@@ -58,7 +58,8 @@ func (c *Client) tryAll(ctx context.Context, names []string, t terms) []*Hold {
 	return holds
 }
 
-// unlockAll unlocks the holds, all at the same time. They are in order of name.
+// unlockAll unlocks the holds, all at the same time. They are in order of name, so
+// that groups which share claims cannot deadlock on their mutexes.
 func (c *Client) unlockAll(ctx context.Context, holds []*Hold) error {
 	errs := make([]error, len(holds))
 	session, ok := c.session.(bulk.Session)
@@ -70,18 +71,18 @@ func (c *Client) unlockAll(ctx context.Context, holds []*Hold) error {
 	claims, batch := make([]*claim, 0, len(holds)), make([]bulk.Request, 0, len(holds))
 	for i, h := range holds {
 		k := h.claim
-		last, err := h.leave()
-		if last {
-			k.releasing.Lock()
-			defer k.releasing.Unlock()
-			last, err = !k.released, k.outcome
-		}
-		if last {
-			spec, how := k.letGo()
-			claims, batch = append(claims, k), append(batch, bulk.Request{Claim: spec, How: how})
-		} else {
+		if last, err := h.leave(); !last {
 			errs[i] = failed("unlock", k.spec.Name, err)
+			continue
 		}
+		k.releasing.Lock()
+		defer k.releasing.Unlock()
+		if k.released {
+			errs[i] = failed("unlock", k.spec.Name, k.outcome)
+			continue
+		}
+		spec, how := k.letGo()
+		claims, batch = append(claims, k), append(batch, bulk.Request{Claim: spec, How: how})
 	}
 	ctx = context.WithoutCancel(ctx)
 	session.ReleaseAll(ctx, batch)

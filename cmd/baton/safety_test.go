@@ -95,7 +95,7 @@ func TestKillOfTheWatchdogEndsTheWholeJob(t *testing.T) {
 
 // A service manager sends TERM to every process of a unit.
 func TestWatchdogOutlivesTheSignalsThatEndAJob(t *testing.T) {
-	p := newSite(t).run("x", "-c", "sleep 0.5; for s in HUP INT QUIT TERM; do kill -$s $PPID; done; sleep 0.2; exit 7")
+	p := newSite(t).run("x", "-c", "for s in HUP INT QUIT TERM; do kill -$s $PPID; done; sleep 0.2; exit 7")
 	p.exits(7)
 }
 

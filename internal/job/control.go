@@ -12,7 +12,7 @@ import (
 )
 
 // endSignals end a process that does not handle them.
-var endSignals = []os.Signal{
+var endSignals = []syscall.Signal{
 	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
 	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
 }

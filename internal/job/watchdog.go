@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"os"
-	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
@@ -67,6 +66,8 @@ type watchdog struct {
 
 func (w *watchdog) serve() {
 	runtime.LockOSThread() // the parent-death signal follows the forking thread
+	// Caught rather than ignored, since the command would inherit that.
+	Notify(make(chan os.Signal, 1))
 	adoptOrphans()
 	tty := openTerminal()
 	programGroup, _ := unix.Getpgid(os.Getppid())
@@ -80,9 +81,6 @@ func (w *watchdog) serve() {
 	var errno syscall.Errno
 	switch err := w.start(tty, order.Foreground); {
 	case err == nil:
-		// Not sooner, or the command would inherit this. A signal that comes first
-		// ends the command with the watchdog, as KILL does at any time.
-		signal.Ignore(endSignals...)
 		w.link.send(message{Kind: reportStarted, Value: int64(w.pid)})
 		w.watch()
 		last.Value, last.Cut = int64(w.status), w.cut
@@ -186,7 +184,7 @@ func (w *watchdog) obey(order message) {
 			w.resumes++
 			w.enforce() // a job whose time is up must die before it can wake
 		}
-		w.signalled = w.signalled || slices.Contains(endSignals, os.Signal(sig))
+		w.signalled = w.signalled || slices.Contains(endSignals, sig)
 		_ = syscall.Kill(-w.pid, sig)
 	}
 }

@@ -26,7 +26,7 @@ func (l editedLayout) scripts() (*script, string) { return l.batch, inspectLua }
 // however slowly the test runs.
 func edited(t *testing.T, edits ...string) editedLayout {
 	source := batchScript().source
-	for edit := range slices.Chunk(append(edits, "WAITER_LIFE = 3000", "WAITER_LIFE = 600000", "WAITER_LIFE - 100", "0"), 2) {
+	for edit := range slices.Chunk(append(edits, "WAITER_LIFE = 3000", "WAITER_LIFE = 600000", "WAITER_LIFE - BLIND", "0"), 2) {
 		if strings.Count(source, edit[0]) != 1 {
 			t.Fatalf("the script does not have %q once", edit[0])
 		}
@@ -44,9 +44,9 @@ func (deaf) CheckAll()                            {}
 
 // A step is one request of one of three sessions.
 type step struct {
-	session      int
-	claim        driver.Claim
-	release, try bool
+	session              int
+	claim                driver.Claim
+	release, try, revoke bool
 }
 
 // play runs the step, and describes its result and the queue that it leaves.
@@ -61,7 +61,9 @@ func (s step) play(t *testing.T, sessions []driver.Session) string {
 	}
 	var status driver.Status
 	var err error
-	if s.release {
+	if s.revoke {
+		err = session.Revoke(ctx, s.claim, false)
+	} else if s.release {
 		for _, holder := range inspect().Holders {
 			if holder.ID == s.claim.ID {
 				s.claim.Fence = holder.Fence
@@ -77,7 +79,7 @@ func (s step) play(t *testing.T, sessions []driver.Session) string {
 	}
 	text := fmt.Sprintln(err, "granted:", status.Fence != 0, "queued:", status.Ticket != 0, "told of a holder:", len(status.Holders) > 0)
 	for i, e := range slices.Concat(q.Holders, q.Waiters) {
-		text += fmt.Sprintln(e.ID, e.Mode, e.Permits, "holds:", i < len(q.Holders), "raised:", e.Left > 30*time.Minute)
+		text += fmt.Sprintln(e.ID, e.Mode, e.Permits, "holds:", i < len(q.Holders), "raised:", e.Left > 30*time.Minute, "revoked:", e.Revoked, "minimum:", e.MinHold > 0)
 	}
 	return text
 }
@@ -87,11 +89,12 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 	server := testenv.StartRedis(t)
 	layouts := []layout{
 		edited(t, "if done then", "if done then call('HINCRBY', 'relayed', kind .. sub(given, 46, 46), '1')"),
-		edited(t, "kind = given and (queued", "kind = false and (queued"),
+		edited(t, "if not (gate or renewing) then\n  for", "if false then\n  for"),
 	}
 	x, s := driver.Claim{}, driver.Claim{Mode: driver.Shared}
 	p1, p2 := driver.Claim{Mode: driver.Permit, Permits: 1, Limit: 3}, driver.Claim{Mode: driver.Permit, Permits: 2, Limit: 3}
-	for seed, modes := range [][]driver.Claim{{x}, {s, s, s, x}, {p1}, {p1, p1, p2}, {x, s, s, p1, p1, p2}} {
+	lasting := driver.Claim{Mode: driver.Permit, Permits: 1, Limit: 3, MinHold: time.Hour}
+	for seed, modes := range [][]driver.Claim{{x}, {s, s, s, x}, {p1}, {p1, p1, p2}, {x, s, s, p1, p1, p2}, {p1, p1, p1, p1, p1, p1, p1, p1, lasting}} {
 		var sessions [2][]driver.Session
 		for i, l := range layouts {
 			store, err := New(server.Client(), Prefix(fmt.Sprint(i, ":")), RestartGrace(0))
@@ -118,6 +121,7 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 				live = append(live, next)
 			case random.IntN(6) == 0:
 				next = live[roll] // a poll
+				next.revoke = random.IntN(4) == 0
 			default:
 				i := random.IntN(roll/2 + 1) // most often a holder
 				next, live = live[i], slices.Delete(slices.Clone(live), i, i+1)
@@ -130,5 +134,32 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 	}
 	if relayed := server.Client().HGetAll(t.Context(), "relayed").Val(); len(relayed) != 7 {
 		t.Errorf("relay.lua did not take each of its steps in each mode: %v", relayed)
+	}
+}
+
+func TestEveryWaiterAsksAgainByTheTimeAPermitLapses(t *testing.T) {
+	t.Parallel()
+	store, err := New(testenv.StartRedis(t).Client(), RestartGrace(0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := store.Open(deaf{}).(*session)
+	defer s.Close()
+	testenv.Eventually(t, time.Minute, "a subscription", s.listen) // or else waiters poll briskly
+
+	// The brief holder is second, where relay.lua does not look.
+	const brief = driver.Heartbeat - 100*time.Millisecond
+	var lapses time.Time
+	for i, life := range []time.Duration{time.Hour, brief, time.Hour, time.Hour} {
+		status, err := s.Acquire(t.Context(), driver.Claim{Name: "s", ID: rand.Text(), Mode: driver.Permit, Permits: 1, Limit: 2, Life: life}, true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if i == 1 {
+			lapses = status.Until
+		}
+		if status.Recheck > brief+10*time.Millisecond && time.Now().Before(lapses) {
+			t.Errorf("claim %d sleeps for %v", i, status.Recheck)
+		}
 	}
 }

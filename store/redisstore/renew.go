@@ -41,10 +41,14 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 	}
 }
 
-// isExtension reports whether the batch asks for more than a hold needs to go on.
-// That can wait for the calls in flight, and share the next.
+// isExtension reports whether the batch asks for more than a hold needs to go on,
+// with time to spare. That can wait for the calls in flight, and share the next.
 func isExtension(batch []driver.Renewal) bool {
-	return len(batch) == 1 && batch[0].For > 0 && (batch[0].Claim.Fixed || batch[0].For > batch[0].Claim.Life)
+	if len(batch) != 1 {
+		return false
+	}
+	r := &batch[0]
+	return r.For > 0 && (r.Claim.Fixed || r.For > r.Claim.Life) && r.Left > 3*callTimeout
 }
 
 // Probe runs the guard on each node in use. If one has restarted, the holders

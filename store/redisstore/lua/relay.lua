@@ -1,13 +1,19 @@
 -- The steps that a contended lock takes over and over, served without reading all
 -- of its holders. Each function here reports whether it did its step. What is not
--- plainly one of these stays open for queue.lua, which can do any of them:
--- relay_test.go compares the two.
+-- plainly one of these stays open for queue.lua, which can do any of them.
+-- relay_test.go compares the two, one operation at a time and with nothing lapsing.
 --
--- The queue key is a sorted set: a waiter's record has its ticket as score; a
--- session that waits, and an id that is barred, have their deadline, negated.
+-- In a record (see record.go), bytes 8-33 are the id and 35-44 the session, and the
+-- mode starts at 46. The queue key is a sorted set: a waiter's record has its ticket
+-- as score; a session that waits, and an id that is barred, have their deadline, negated.
+
+-- These serve queue.lua too.
 local WAITER_LIFE = 3000
 local caller, channel = sub(ARGV[3], 22, 31), sub(ARGV[3], 32, -16)
 local drawn = 0 -- how many fences and tickets have been used
+
+-- A holder that lapses goes unnoticed here for at most so many ms.
+local BLIND = 100
 
 -- firstLive returns the first holder's line, unless that has lapsed.
 local function firstLive(value)
@@ -74,31 +80,33 @@ local function refuse(key, record, ticket, i)
     match(value, '^p%d+(/%d+ )', 46) == match(record, '^p%d+(/%d+ )', 46) and firstLive(value)
   local ttl = shown and call('PTTL', key)
   if ttl and ttl >= 0 then
-    reply[#reply + 1] = {i, 'busy', ticket, ttl, now, shown}
+    -- The TTL is when the last holder ends. A waiter soon asks when the first does.
+    reply[#reply + 1] = {i, 'busy', ticket, sub(value, 46, 46) == 'x' and ttl or math.min(ttl, BLIND), now, shown}
     return true
   end
 end
 
--- A newcomer joins a queue in which queue.lua has seen its session within 100 ms.
--- So there are waiters ahead, and holders that lapse do not go unnoticed.
+-- A newcomer joins a queue in which queue.lua has just seen its session, so there
+-- are waiters ahead.
 local function join(key, queue, record, ticket, i)
   local known = call('ZMSCORE', queue, caller, record, sub(record, 8, 33))
-  return -(known[1] or 0) > now + WAITER_LIFE - 100 and not known[2] and not known[3] and
+  return -(known[1] or 0) > now + WAITER_LIFE - BLIND and not known[2] and not known[3] and
     refuse(key, record, ticket, i) and call('ZADD', queue, format('%d', ticket), record)
 end
 
 if not (gate or renewing) then
   for i = 1, n do
     local given, kind, key, queue, done = ARGV[i + 3], sub(kinds, i, i), KEYS[i + 1], KEYS[n + 1 + i], false
-    kind = given and (queued or kind == 'a') and kind
-    if kind == 'a' then
+    if given and kind == 'a' then
       done = refuse(key, given, 0, i)
-    elseif kind == 'r' and sub(given, 46, 46) == 's' then
-      done = leave(key, given)
-    elseif kind == 'r' then
-      done = pass(key, queue, given, fence + drawn)
-    elseif kind == 'w' or kind == 'W' then
-      done = join(key, queue, given, fence + drawn, i)
+    elseif given and queued then
+      if kind == 'r' and sub(given, 46, 46) == 's' then
+        done = leave(key, given)
+      elseif kind == 'r' then
+        done = pass(key, queue, given, fence + drawn)
+      elseif kind == 'w' or kind == 'W' then
+        done = join(key, queue, given, fence + drawn, i)
+      end
     end
     if done then
       ARGV[i + 3], open, drawn = false, open - 1, drawn + 1
