@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -214,12 +215,13 @@ func TestSecondWaiterIsToldThatThereIsNoMajority(t *testing.T) {
 	ns := start(t, 3)
 	c := ns.client(t)
 	ns.client(t).lock(t, "a", baton.TTL(time.Minute))
-	first := make(chan error, 1)
-	go func() {
-		_, err := c.Lock(t.Context(), "a")
-		first <- err
-	}()
-	t.Cleanup(func() { <-first })
+	var first sync.WaitGroup
+	first.Go(func() {
+		if _, err := c.Lock(t.Context(), "a"); err == nil {
+			t.Error("the first waiter got a lock that is held")
+		}
+	})
+	t.Cleanup(first.Wait)
 	testenv.Eventually(t, patience, "a waiter", func() bool {
 		info, err := c.Inspect(t.Context(), "a")
 		return err == nil && len(info.Waiters) == 1
