@@ -3,6 +3,7 @@ package quorumstore
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -18,27 +19,58 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 	if c.Mode != driver.Exclusive {
 		return driver.Status{}, errOnlyExclusive
 	}
+	if !queue {
+		return s.try(ctx, c)
+	}
 	members := s.reachable()
-	var w *waiter
-	if queue {
-		var joins bool
-		w, joins = s.waiter(c, members)
-		if joins && len(s.responsive()) >= s.majority {
-			// Others here wait already, so trying every server would be in vain.
-			_, heard := s.ask(ctx, c, w, []*member{w.at})
-			if heard.count(busy) == 1 {
-				return heard[0].value, nil
-			}
+	w, joins := s.waiter(c, members)
+	if joins && len(s.responsive()) >= s.majority {
+		// Others here wait already, so trying every server would be in vain.
+		_, heard := s.ask(ctx, c, w, []*member{w.at})
+		if heard.count(busy) == 1 {
+			return heard[0].value, nil
 		}
 	}
+	status, _, err := s.attempt(ctx, c, w, members)
+	return status, err
+}
 
+// maxRevotes bounds a try. A holder that has its majority with a dead server looks
+// like a split vote for as long as it holds.
+const maxRevotes = 8
+
+// try votes again while the servers are split between it and others. Otherwise
+// all of them would be refused a lock that nobody holds.
+func (s *session) try(ctx context.Context, c driver.Claim) (driver.Status, error) {
+	for revotes := 0; ; revotes++ {
+		start := time.Now()
+		status, heard, err := s.attempt(ctx, c, nil, s.reachable())
+		if err != nil || status.Fence != 0 {
+			return status, err
+		}
+		s.awaitUndo(ctx, c, heard)
+		// One that every server refused is in nobody's way, and leaves it to the others.
+		refusals := heard.count(busy)
+		if refusals == 0 || refusals == len(s.members) || s.held(heard, status.Holders) || revotes == maxRevotes {
+			return status, nil
+		}
+		select {
+		case <-time.After(rand.N(min(max(time.Since(start), minRetry)<<(revotes+1), silence))):
+		case <-ctx.Done():
+			return status, nil
+		}
+	}
+}
+
+// attempt gets the claim a majority, or starts to undo what it got. w is nil for a try.
+func (s *session) attempt(ctx context.Context, c driver.Claim, w *waiter, members []*member) (driver.Status, votes[driver.Status], error) {
 	all, heard := s.ask(ctx, c, w, members)
 	err := s.checkDistinct()
 	if err == nil && heard.count(granted) >= s.majority {
 		var grant driver.Grant
 		if grant, err = s.confirm(ctx, c, all, heard); err == nil {
 			s.stopWaiting(c)
-			return driver.Status{Grant: grant}, nil
+			return driver.Status{Grant: grant}, heard, nil
 		}
 	}
 
@@ -53,15 +85,12 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 			case v.member == keep:
 			case granted(v) || v.value.Ticket != 0:
 				v.undo(c)
-			case !queue && err == nil && errors.Is(v.err, driver.ErrUnavailable):
+			case w == nil && err == nil && errors.Is(v.err, driver.ErrUnavailable):
 				v.spoil(c) // no Release follows a refused try
 			}
 		})
 	}
-	if !queue {
-		s.awaitUndo(ctx, c, heard)
-	}
-	return status, err
+	return status, heard, err
 }
 
 // awaitUndo lets a try that failed leave nothing behind by the time it returns.
@@ -79,7 +108,7 @@ func (s *session) awaitUndo(ctx context.Context, c driver.Claim, heard votes[dri
 	}
 }
 
-// ask makes one attempt on the servers. A waiter also queues on its own.
+// ask puts the claim to the servers. A waiter also queues on its own.
 func (s *session) ask(ctx context.Context, c driver.Claim, w *waiter, members []*member) (all, heard votes[driver.Status]) {
 	var at *member
 	if w != nil {

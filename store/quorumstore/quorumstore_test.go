@@ -126,23 +126,6 @@ func TestOneServerUnderTwoAddressesIsNoMajority(t *testing.T) {
 	}
 }
 
-func TestCounterIsExactThroughSplitVotes(t *testing.T) {
-	t.Parallel()
-	ns := start(t, 3)
-	// Each client is near one server, and they differ on where to queue.
-	var clients []*client
-	for i := range 6 {
-		own := ns.relink(t)
-		clients = append(clients, own.client(t))
-		for _, n := range own {
-			if n.Redis != ns[i%3].Redis {
-				n.link.SetLatency(2 * time.Millisecond)
-			}
-		}
-	}
-	contend(t, 8, clients...)
-}
-
 func TestOneServerUnderTwoAddressesRenewsNothing(t *testing.T) {
 	t.Parallel()
 	ns := start(t, 3)

@@ -77,7 +77,6 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 		return status, nil, noMajority(ctx, s, heard)
 	}
 	var own *ballot
-	seats := map[string]int{} // by holder
 	for _, v := range heard {
 		if w != nil && v.member == w.at && v.err == nil {
 			own = v
@@ -85,11 +84,8 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 		if v.value.Pause > 0 && (status.Pause == 0 || v.value.Pause < status.Pause) {
 			status.Pause, status.PauseReason = v.value.Pause, v.addr+": "+v.value.PauseReason
 		}
-		if busy(v) && len(v.value.Holders) > 0 {
-			id := v.value.Holders[0].ID
-			if seats[id]++; status.Holders == nil || seats[id] > seats[status.Holders[0].ID] {
-				status.Holders = v.value.Holders
-			}
+		if busy(v) && seats(heard, v.value.Holders) > seats(heard, status.Holders) {
+			status.Holders = v.value.Holders
 		}
 	}
 	if heard.count(busy) > 0 {
@@ -100,7 +96,7 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 		return status, nil, nil
 	case own != nil && busy(own):
 		w.attempts, status.Ticket, status.Recheck = 0, own.value.Ticket, own.value.Recheck
-		if ahead := own.value.Holders; len(ahead) > 0 && seats[ahead[0].ID] < s.majority {
+		if ahead := own.value.Holders; len(ahead) > 0 && !s.held(heard, ahead) {
 			status.Recheck = min(status.Recheck, maxRetry) // a leftover will wake nobody
 		}
 		return status, own.member, nil
@@ -108,7 +104,7 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 	w.attempts++
 	retry := min(minRetry<<min(w.attempts, 10), maxRetry)
 	status.Recheck = retry/2 + rand.N(retry/2)
-	held := status.Holders != nil && seats[status.Holders[0].ID] >= s.majority
+	held := s.held(heard, status.Holders)
 	switch {
 	case own == nil || !granted(own):
 		w.aside = w.aside && !held
@@ -118,4 +114,16 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 		keep, status.Ticket = own.member, turnTicket
 	}
 	return status, keep, nil
+}
+
+// seats counts the servers that refused because of the first of holders.
+func seats(heard votes[driver.Status], holders []driver.Entry) int {
+	return heard.count(func(v *ballot) bool {
+		return busy(v) && len(holders) > 0 && len(v.value.Holders) > 0 && v.value.Holders[0].ID == holders[0].ID
+	})
+}
+
+// held reports whether the first of holders was seen on a majority.
+func (s *session) held(heard votes[driver.Status], holders []driver.Entry) bool {
+	return seats(heard, holders) >= s.majority
 }
