@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -101,5 +103,34 @@ func TestLargeGroupInACluster(t *testing.T) {
 	must(t, g.Unlock(t.Context()))
 	for info, err := range c.List(t.Context(), "") {
 		t.Errorf("left behind: %+v, %v", info, err)
+	}
+}
+
+func TestInspectionsShareCallsAndEachSeesItsOwnLock(t *testing.T) {
+	t.Parallel()
+	const callers = 200
+	proxy := testenv.StartProxy(t, readyServer(t).Addr)
+	c := connect(t, proxy.URL())
+	for i := 0; i < callers; i += 2 {
+		_, err := c.Lock(t.Context(), fmt.Sprint(i), baton.Label(fmt.Sprint(i)))
+		must(t, err)
+	}
+	var calls atomic.Int64
+	proxy.HoldRequest(func(request []byte) bool {
+		calls.Add(int64(bytes.Count(request, []byte("'seen'"))))
+		return false
+	})
+	proxy.SetLatency(50 * time.Millisecond)
+	var inspecting sync.WaitGroup
+	for i := range callers {
+		inspecting.Go(func() {
+			info, err := c.Inspect(t.Context(), fmt.Sprint(i))
+			if err != nil || len(info.Holders) != 1-i%2 || i%2 == 0 && info.Holders[0].Label != fmt.Sprint(i) {
+				t.Errorf("%d: got %+v, %v", i, info, err)
+			}
+		})
+	}
+	if inspecting.Wait(); calls.Load() == 0 || calls.Load() > callers/2 {
+		t.Errorf("%d inspections took %d calls", callers, calls.Load())
 	}
 }

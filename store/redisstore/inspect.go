@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"strconv"
@@ -22,60 +23,39 @@ const (
 )
 
 func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error) {
-	queues, err := s.read(ctx, []string{name})
-	if err != nil {
+	o := s.newInspection(name)
+	if err := s.do(ctx, o); err != nil {
 		return driver.Queue{}, err
 	}
-	return queues[0], nil
+	defer spareOps.Put(o)
+	return parseQueue(name, o.rest), nil
 }
 
-// read returns the queues of the names, in one round trip to each node.
-func (s *session) read(ctx context.Context, names []string) ([]driver.Queue, error) {
-	keys := map[string][]string{} // by tag
-	for _, name := range names {
-		lock := s.keys.appendLock(nil, name)
-		tag := s.keys.tag(lock)
-		keys[tag] = append(keys[tag], string(lock), string(s.keys.appendQueue(nil, tag, name)))
-	}
-	_, script := s.layout.scripts()
-	queues, err := detach.Call(ctx, readLimit, func() ([]driver.Queue, error) {
-		pipe, cmds := s.rdb.Pipeline(), map[string]*redis.Cmd{}
-		for tag := range keys {
-			cmds[tag] = pipe.Eval(ctx, script, keys[tag])
-		}
-		if _, err := pipe.Exec(ctx); err != nil {
-			return nil, err
-		}
-		var queues []driver.Queue
-		for tag, cmd := range cmds {
-			reply := fields{cmd.Val()}.array(0)
-			var p numbers
-			now := p.int(reply.array(0).text(0))*1000 + p.int(reply.array(0).text(1))/1000
-			for i := range len(keys[tag]) / 2 {
-				queues = append(queues, parseQueue(keys[tag][2*i][len(s.keys.prefix):], now, reply.array(i+1)))
+// read returns the queues of the names, in a few calls to each node.
+func (s *session) read(ctx context.Context, names []string) (queues []driver.Queue, failure error) {
+	s.doTogether(ctx, len(names),
+		func(i int) (*op, error) { return s.newInspection(names[i]), nil },
+		func(i int, o *op, err error) {
+			if failure = cmp.Or(failure, err); failure == nil {
+				queues = append(queues, parseQueue(names[i], o.rest))
 			}
-		}
-		return queues, nil
-	})
-	if err != nil {
-		return nil, driver.Unavailable(err)
-	}
-	return queues, nil
+		})
+	return queues, failure
 }
 
-// parseQueue reads one lock in the reply of inspect.lua.
-func parseQueue(name string, now int64, lock fields) driver.Queue {
-	q := driver.Queue{Name: name}
-	if ttl := lock.int(0); ttl != -2 {
+// parseQueue reads an outcome of inspect.lua.
+func parseQueue(name string, lock fields) driver.Queue {
+	q, now := driver.Queue{Name: name}, lock.int(0)
+	if ttl := lock.int(1); ttl != -2 {
 		var ours bool
-		if q.Holders, ours = parseHolders(name, lock.text(1), now, ttl); !ours {
+		if q.Holders, ours = parseHolders(name, lock.text(2), now, ttl); !ours {
 			q.Holders = foreignHolder(name, ttl)
-		} else if lock.int(3) > 0 {
+		} else if lock.int(4) > 0 {
 			q.Holders = append(q.Holders, foreignHolder(name, ttl)...)
 		}
 	}
 	alive := map[string]bool{}
-	members := lock.array(2)
+	members := lock.array(3)
 	for i := 0; i+1 < len(members); i += 2 {
 		score, _ := strconv.ParseFloat(members.text(i+1), 64)
 		if score < 0 {

@@ -16,12 +16,11 @@ import (
 
 // A node is one primary, as one session knows it.
 type node struct {
-	// A script call has only renewals, or none.
-	requests, extensions batcher
-	session              *session
-	patient              link
-	plain, sharded       *subscriber // in a Cluster
-	hasty                link        // for a caller that waits in go-redis though it can be cancelled
+	requests, extensions, inspections batcher
+	session                           *session
+	patient                           link
+	plain, sharded                    *subscriber // in a Cluster
+	hasty                             link        // for a caller that waits in go-redis though it can be cancelled
 
 	view    atomic.Pointer[view]
 	lastTag atomic.Pointer[string]
@@ -33,8 +32,21 @@ func newNode(s *session, rdb *redis.Client) *node {
 	n.hasty.init(s.open, rdb, hotTimeout)
 	n.requests.init(s.open, n.send)
 	n.extensions.init(s.open, n.send)
+	n.inspections.init(s.open, n.send)
 	n.view.Store(s.newView(facts{run: noRun, voucher: noVoucher}))
 	return n
+}
+
+// batcher returns where an operation waits for its call. Renewals and inspections
+// share one only with their like.
+func (n *node) batcher(o *op) *batcher {
+	switch o.kind {
+	case renew:
+		return &n.extensions
+	case inspect:
+		return &n.inspections
+	}
+	return &n.requests
 }
 
 // once is a command that go-redis must not resend. Only the baton client does
@@ -53,8 +65,9 @@ type call struct {
 func (n *node) send(ops []*op, hasty bool) {
 	calls := make([]call, 0, 1)
 	if n.session.keys.cluster {
-		tag := ops[0].tag
-		n.lastTag.Store(&tag)
+		if tag := ops[0].tag; ops[0].kind != inspect {
+			n.lastTag.Store(&tag)
+		}
 		slices.SortStableFunc(ops, func(a, b *op) int { return strings.Compare(a.tag, b.tag) })
 	}
 	for start, i := 0, 1; i <= len(ops); i++ {

@@ -24,7 +24,8 @@ const (
 	setFence      kind = 'f'
 	revoke        kind = 'v'
 	revokeNow     kind = 'V'
-	probe         kind = 0 // a call with no operations, which only runs the guard
+	inspect       kind = 'i' // has a script of its own
+	probe         kind = 0   // a call with no operations, which only runs the guard
 )
 
 func (k kind) acquires() bool { return k == try || k == wait || k == tryAny || k == waitAny }
@@ -76,6 +77,17 @@ func (s *session) newAcquire(c *driver.Claim, queue bool) *op {
 	return o
 }
 
+// newInspection has the queue key in every layout, since that is in the lock's
+// slot whatever the name.
+func (s *session) newInspection(name string) *op {
+	o := spareOps.Get().(*op)
+	b := s.keys.appendLock(o.text[:0], name)
+	*o = op{kind: inspect, lock: b, tag: s.keys.tag(b)}
+	o.text = s.keys.appendQueue(b, o.tag, name)
+	o.helper = o.text[len(o.lock):]
+	return o
+}
+
 func releaseKind(how driver.Leave) kind {
 	return pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
 }
@@ -103,15 +115,17 @@ func plainFirst(ops []*op) []*op {
 
 // arguments returns the script call for operations in one slot, as batch.lua describes it.
 func (s *session) arguments(ops []*op, v *view, load bool) []any {
-	state := s.keys.state(ops[0].tag)
-	if ops[0].kind == probe {
+	state, first := s.keys.state(ops[0].tag), ops[0].kind
+	if first == probe {
 		ops = nil
 	}
 	args := make([]any, 0, 7+3*len(ops))
-	batchScript, _ := s.layout.scripts()
-	if load {
+	switch batchScript, inspectScript := s.layout.scripts(); {
+	case first == inspect:
+		args = append(args, "eval", inspectScript)
+	case load:
 		args = append(args, "eval", batchScript.source)
-	} else {
+	default:
 		args = append(args, "evalsha", batchScript.sha)
 	}
 	args = append(args, nil, state) // the number of keys is still to come
@@ -138,7 +152,7 @@ func (s *session) arguments(ops []*op, v *view, load bool) []any {
 			args = append(args, &o.counter)
 		}
 	}
-	if len(ops) == 1 && (ops[0].kind == try || ops[0].kind == wait) && v.calm != "" {
+	if len(ops) == 1 && (first == try || first == wait) && v.calm != "" {
 		args = append(args, s.keys.prefix+ops[0].tag+v.calm)
 	}
 	args[2] = len(args) - 3

@@ -28,7 +28,7 @@ func FuzzRecordKeepsAnyOwner(f *testing.F) {
 func FuzzStoredValue(f *testing.F) {
 	f.Add("baton1 ID S p1/2 l5 0 1 \"h\" \"\"\t5\t9\t0\t1\nbaton1 ID S x t5 0 1 \"h\" \"\"\t5")
 	f.Fuzz(func(t *testing.T, value string) {
-		q := parseQueue("n", 1, fields{int64(5), value, []any{"S", "-9", value, "1"}})
+		q := parseQueue("n", fields{int64(1), int64(5), value, []any{"S", "-9", value, "1"}})
 		for _, e := range q.Holders {
 			if e.Left < 0 || e.Age < 0 || e.MinHold < 0 || !e.Foreign && !strings.HasPrefix(value, "baton1 ") {
 				t.Errorf("got %+v", e)

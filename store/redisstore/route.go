@@ -118,10 +118,47 @@ func (s *session) submit(ctx context.Context, o *op) error {
 	if err != nil {
 		return err
 	}
-	if o.kind == renew {
-		return n.extensions.submit(ctx, o)
+	return n.batcher(o).submit(ctx, o)
+}
+
+// doTogether is do for count operations, of which those on one node share its next
+// calls. done gets each result in order, and must not keep the operation.
+func (s *session) doTogether(ctx context.Context, count int, newOp func(i int) (*op, error), done func(i int, o *op, err error)) {
+	type place struct {
+		op      *op
+		err     error
+		batcher *batcher
+		batch   *batch
 	}
-	return n.requests.submit(ctx, o)
+	places := make([]place, count)
+	for i := range places {
+		p := &places[i]
+		var n *node
+		if p.op, p.err = newOp(i); p.err == nil {
+			n, p.err = s.nodeFor(ctx, p.op.lock)
+		}
+		if p.err == nil {
+			p.batcher = n.batcher(p.op)
+			p.batch = p.batcher.add(p.op)
+		}
+	}
+	for i, p := range places {
+		if p.batch != nil && (i == 0 || p.batch != places[i-1].batch) {
+			p.batcher.flush()
+		}
+	}
+	var gaveUp error
+	for i, p := range places {
+		if p.err == nil && gaveUp == nil {
+			gaveUp = p.batch.await(ctx)
+		}
+		if p.err = cmp.Or(p.err, gaveUp); p.err == nil {
+			p.err = s.follow(ctx, p.op)
+		}
+		if done(i, p.op, p.err); p.err == nil {
+			spareOps.Put(p.op)
+		}
+	}
 }
 
 // follow returns the error of an operation that has been sent, after sending it
