@@ -3,6 +3,7 @@ package redisstore
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
@@ -88,13 +89,26 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t)
 	layouts := []layout{
-		edited(t, "if done then", "if done then call('HINCRBY', 'relayed', kind .. sub(given, 46, 46), '1')"),
+		edited(t, "if done then", "if done then call('HINCRBY', 'relayed', kind .. sub(given, 46, 46) .. (queued and 'q' or ''), '1')"),
 		edited(t, "if not (gate or renewing) then\n  for", "if false then\n  for"),
 	}
 	x, s := driver.Claim{}, driver.Claim{Mode: driver.Shared}
 	p1, p2 := driver.Claim{Mode: driver.Permit, Permits: 1, Limit: 3}, driver.Claim{Mode: driver.Permit, Permits: 2, Limit: 3}
 	lasting := driver.Claim{Mode: driver.Permit, Permits: 1, Limit: 3, MinHold: time.Hour}
-	for seed, modes := range [][]driver.Claim{{x}, {s, s, s, x}, {p1}, {p1, p1, p2}, {x, s, s, p1, p1, p2}, {p1, p1, p1, p1, p1, p1, p1, p1, lasting}} {
+	cron := driver.Claim{MinHold: 2 * time.Hour}
+	for seed, mix := range []struct {
+		crowd int // the most claims at a time
+		modes []driver.Claim
+	}{
+		{16, []driver.Claim{x}},
+		{16, []driver.Claim{s, s, s, x}},
+		{16, []driver.Claim{p1}},
+		{16, []driver.Claim{p1, p1, p2}},
+		{16, []driver.Claim{x, s, s, p1, p1, p2}},
+		{16, []driver.Claim{p1, p1, p1, p1, p1, p1, p1, p1, lasting}},
+		{1, []driver.Claim{x, s, p1, lasting, cron}},
+		{3, []driver.Claim{x, s, s, p1, lasting, cron}},
+	} {
 		var sessions [2][]driver.Session
 		for i, l := range layouts {
 			store, err := New(server.Client(), Prefix(fmt.Sprint(i, ":")), RestartGrace(0))
@@ -111,10 +125,14 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 
 		random := mathrand.New(mathrand.NewPCG(uint64(seed), 0))
 		var live []step // oldest first
+		var name string
 		for n := range 250 {
-			next := step{session: random.IntN(3), claim: modes[random.IntN(len(modes))]}
-			next.claim.Name, next.claim.ID, next.claim.Life = fmt.Sprint(seed), rand.Text(), time.Hour
-			switch roll := random.IntN(16); {
+			if len(live) == 0 && (n == 0 || random.IntN(2) == 0) {
+				name = fmt.Sprint(seed, "-", n) // leave the minimum holds behind
+			}
+			next := step{session: random.IntN(3), claim: mix.modes[random.IntN(len(mix.modes))]}
+			next.claim.Name, next.claim.ID, next.claim.Life = name, rand.Text(), time.Hour
+			switch roll := random.IntN(mix.crowd); {
 			case random.IntN(8) == 0 && len(live) > 0 && next.claim.Mode == driver.Exclusive:
 				next.try = true
 			case roll >= len(live):
@@ -127,24 +145,69 @@ func TestRelayDoesWhatTheGeneralPathDoes(t *testing.T) {
 				next, live = live[i], slices.Delete(slices.Clone(live), i, i+1)
 				next.release = true
 			}
-			if got, want := next.play(t, sessions[0]), next.play(t, sessions[1]); got != want {
+			var results [2]string
+			for i := range results {
+				results[i] = next.play(t, sessions[i])
+				if mix.crowd == 1 { // among others, a holder that leaves may not cut the key's TTL
+					results[i] += fmt.Sprintln("key's TTL:", server.Client().PTTL(t.Context(), fmt.Sprint(i, ":", name)).Val().Round(time.Hour))
+				}
+			}
+			if got, want := results[0], results[1]; got != want {
 				t.Fatalf("seed %d, step %d, %+v:\nwith relay.lua: %s\nwithout: %s", seed, n, next, got, want)
 			}
 		}
 	}
-	if relayed := server.Client().HGetAll(t.Context(), "relayed").Val(); len(relayed) != 7 {
-		t.Errorf("relay.lua did not take each of its steps in each mode: %v", relayed)
+	// An operation's letter, its mode, and whether the name had a queue.
+	relayed := server.Client().HGetAll(t.Context(), "relayed").Val()
+	for want := range strings.FieldsSeq("ax axq Wx Ws Wp wxq Wsq Wpq rx rs rp rxq rsq rpq") {
+		if relayed[want] == "" {
+			t.Errorf("relay.lua never served %s, but only %v", want, relayed)
+		}
 	}
 }
 
-func TestEveryWaiterAsksAgainByTheTimeAPermitLapses(t *testing.T) {
-	t.Parallel()
+func openBare(t *testing.T) *session {
 	store, err := New(testenv.StartRedis(t).Client(), RestartGrace(0))
 	if err != nil {
 		t.Fatal(err)
 	}
 	s := store.Open(deaf{}).(*session)
-	defer s.Close()
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func TestLateReleaseOfALoneHolderChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := openBare(t)
+	take := func(c driver.Claim) driver.Claim {
+		c.ID = rand.Text()
+		status, err := s.Acquire(t.Context(), c, false)
+		if c.Fence = status.Fence; err != nil || c.Fence == 0 {
+			t.Fatalf("got %+v, %v, want a grant", status, err)
+		}
+		return c
+	}
+	lapsed := take(driver.Claim{Name: "keeps its minimum", Life: time.Millisecond, MinHold: time.Hour})
+	time.Sleep(10 * time.Millisecond)
+	released := take(driver.Claim{Name: "has a successor", Mode: driver.Shared, Life: time.Hour})
+	if err := s.Release(t.Context(), released, driver.Leave{}); err != nil {
+		t.Fatal(err)
+	}
+	take(released)
+
+	for _, late := range []driver.Claim{lapsed, released} {
+		if err := s.Release(t.Context(), late, driver.Leave{}); !errors.Is(err, driver.ErrNotHeld) {
+			t.Errorf("%s: got %v, want ErrNotHeld", late.Name, err)
+		}
+		if q, err := s.Inspect(t.Context(), late.Name); err != nil || len(q.Holders) != 1 {
+			t.Errorf("%s: got %+v, %v, want a holder", late.Name, q, err)
+		}
+	}
+}
+
+func TestEveryWaiterAsksAgainByTheTimeAPermitLapses(t *testing.T) {
+	t.Parallel()
+	s := openBare(t)
 	testenv.Eventually(t, time.Minute, "a subscription", s.listen) // or else waiters poll briskly
 
 	// The brief holder is second, where relay.lua does not look.

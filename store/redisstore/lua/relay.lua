@@ -1,5 +1,5 @@
--- The steps that a contended lock takes over and over, served without reading all
--- of its holders. Each function here reports whether it did its step. What is not
+-- The steps that a lock takes over and over, served without reading all of its
+-- holders. Each function here reports whether it did its step. What is not
 -- plainly one of these stays open for queue.lua, which can do any of them.
 -- relay_test.go compares the two, one operation at a time and with nothing lapsing.
 --
@@ -94,6 +94,24 @@ local function join(key, queue, record, ticket, i)
     refuse(key, record, ticket, i) and call('ZADD', queue, format('%d', ticket), record)
 end
 
+-- take grants a name that nobody holds or waits for, in any mode.
+local function take(key, record)
+  local ms, minHold = match(record, '^%S+ [lt](%d+) (%d+) ', 46)
+  return call('SET', key, format('%s\t%d\t%d\t%d\t0', record, fence, now + ms, minHold == '0' and 0 or now + minHold),
+    'NX', 'PX', ms + 0 > minHold + 0 and ms or minHold)
+end
+
+-- vacate releases the only holder of a name that nobody waits for. Its minimum
+-- hold stays.
+local function vacate(key, line)
+  local value = redis.pcall('GET', key)
+  local deadline, notBefore = match(type(value) == 'string' and sub(value, 1, #line) == line and value or '', '^\t(%d+)\t(%d+)\t0$', #line + 1)
+  if not deadline or deadline + 0 <= now then
+    return false
+  end
+  return notBefore + 0 <= now and call('DEL', key) or call('SET', key, format('%s\t0\t%s\t0', line, notBefore), 'PX', format('%d', notBefore - now))
+end
+
 if not (gate or renewing) then
   for i = 1, n do
     local given, kind, key, queue, done = ARGV[i + 3], sub(kinds, i, i), KEYS[i + 1], KEYS[n + 1 + i], false
@@ -107,6 +125,10 @@ if not (gate or renewing) then
       elseif kind == 'w' or kind == 'W' then
         done = join(key, queue, given, fence + drawn, i)
       end
+    elseif given and (kind == 'A' or kind == 'W') then
+      done = take(key, given)
+    elseif given and kind == 'r' then
+      done = vacate(key, given)
     end
     if done then
       ARGV[i + 3], open, drawn = false, open - 1, drawn + 1
