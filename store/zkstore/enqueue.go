@@ -13,11 +13,24 @@ const maxOwnDirs = 1024
 
 // enqueue creates the claim's node at the end of dir's queue. alone spares the
 // caller a listing.
+func (c *conn) enqueue(dir string, spec driver.Claim) (n node, zxid int64, alone bool, err error) {
+	if n, zxid, alone, err = c.createIn(dir, spec); !errors.Is(err, zk.ErrNoNode) {
+		return n, zxid, alone, err
+	}
+	if err := c.makeDir(dir); err != nil {
+		return node{}, 0, false, err
+	}
+	// Even if the claim has been given up meanwhile: the servers never remove a
+	// container that has had no child.
+	return c.createIn(dir, spec)
+}
+
+// createIn is enqueue in a dir that exists.
 //
 // A create gives no zxid, so its transaction also sets some node's data. That is
 // dir if this conn made it and nobody has written it since, as its Stat also
 // counts the children. Any other dir may have a program's data, and is left alone.
-func (c *conn) enqueue(dir string, spec driver.Claim) (n node, zxid int64, alone bool, err error) {
+func (c *conn) createIn(dir string, spec driver.Claim) (n node, zxid int64, alone bool, err error) {
 	n = node{id: spec.ID, kind: leased, mode: spec.Mode, permits: spec.Permits, limit: spec.Limit}
 	var ch change
 	ch.create(dir+"/"+c.store.stem(n), recordOf(spec), zk.FlagEphemeral|zk.FlagSequence, c.store.acl)
@@ -28,11 +41,6 @@ func (c *conn) enqueue(dir string, spec driver.Claim) (n node, zxid int64, alone
 		ch.set(c.store.clock(), nil, anyVersion)
 	}
 	results, _, err := c.stamp(ch)
-	if errors.Is(err, zk.ErrNoNode) {
-		if err = c.makeDir(dir); err == nil {
-			err = errRaced
-		}
-	}
 	if err != nil {
 		return node{}, 0, false, err
 	}
