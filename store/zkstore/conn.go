@@ -49,8 +49,9 @@ type conn struct {
 	until   time.Time // the session cannot expire before
 	clock   reading
 
-	watches map[string]map[string]bool // claim ids, by path
-	ownDirs map[string]int32           // the versions of containers that it made
+	watches    map[string]map[string]bool // claim ids, by path
+	hasWatched bool
+	ownDirs    map[string]int32 // the versions of containers that it made
 }
 
 // A touch is a request that a server answered.

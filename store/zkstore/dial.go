@@ -7,12 +7,16 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/batonlock/baton/internal/times"
 )
 
-const redialPause = 50 * time.Millisecond
+const (
+	redialPause = 50 * time.Millisecond
+	rewatchWait = 200 * time.Millisecond
+)
 
 // A rotation offers the servers in turn. Unlike the client's own, it leaves
 // names to be resolved at each dial, and does not rest for a second each round.
@@ -65,6 +69,9 @@ func (c *conn) dial(network, addr string, _ time.Duration) (net.Conn, error) {
 		return nil, err
 	}
 	c.socket = &socket{Conn: raw, c: c, in: bufio.NewReaderSize(raw, 16<<10), dialed: start, patience: patience}
+	if c.hasWatched {
+		c.socket.rewatched = make(chan struct{}, 1)
+	}
 	return c.socket, nil
 }
 
@@ -78,6 +85,44 @@ type socket struct {
 	patience time.Duration
 	timeout  time.Duration
 	greeted  bool
+
+	rewatched chan struct{} // tells that the client has sent its watches again; nil if it can have none
+	asked     atomic.Bool   // it has sent another request
+	awaited   bool
+}
+
+// The opcodes that the client sends by itself after a handshake.
+const opSetAuth, opSetWatches = 100, 101
+
+// Write gets one request at a time: its length, its id, its opcode and the rest.
+func (s *socket) Write(p []byte) (int, error) {
+	if s.greeted && s.rewatched != nil && len(p) >= 12 {
+		switch binary.BigEndian.Uint32(p[8:]) {
+		case opSetAuth:
+		case opSetWatches:
+			select {
+			case s.rewatched <- struct{}{}:
+			default:
+			}
+		default:
+			s.asked.Store(true)
+		}
+	}
+	return s.Conn.Write(p)
+}
+
+// awaitWatches holds back the first reply after a reconnection until the client has
+// sent its watches again, if it has any left. go-zookeeper 1.0.4 reads its last zxid
+// for those while a reply may write it, which is a data race.
+func (s *socket) awaitWatches() {
+	if s.awaited || !s.asked.Load() {
+		return
+	}
+	s.awaited = true
+	select {
+	case <-s.rewatched:
+	case <-time.After(rewatchWait):
+	}
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -93,6 +138,7 @@ func (s *socket) Read(p []byte) (int, error) {
 		}
 		s.greeted, s.timeout = true, times.OfMillis(int64(binary.BigEndian.Uint32(head[8:])))
 	}
+	defer s.awaitWatches()
 	return s.in.Read(p)
 }
 

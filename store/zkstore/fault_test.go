@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -36,6 +37,8 @@ func TestFaults(t *testing.T) {
 		"ShortDisconnectLosesNothing":              shortDisconnectLosesNothing,
 		"LostCreateReplyIsAdopted":                 lostCreateReplyIsAdopted,
 		"LateCreateIsRemoved":                      lateCreateIsRemoved,
+		"CancelledFirstClaimLeavesNoContainer":     cancelledFirstClaimLeavesNoContainer,
+		"BusyClientReconnectsWithWatches":          busyClientReconnectsWithWatches,
 		"LostReplyOfAReplacementIsHarmless":        lostReplyOfAReplacementIsHarmless,
 		"ReleaseWakesOneWaiter":                    releaseWakesOneWaiter,
 		"WaiterThatLeavesPassesNothingOn":          waiterThatLeavesPassesNothingOn,
@@ -116,6 +119,44 @@ func lostCreateReplyIsAdopted(s *scene) {
 	if err != nil || info.Holders[1].Fence != h.Fence() {
 		s.Fatalf("got %v, %v; want fence %d", info, err, h.Fence())
 	}
+}
+
+func cancelledFirstClaimLeavesNoContainer(s *scene) {
+	take(s.T, s.linked, "other") // so that only the name's node is missing
+	fault := s.link.HoldRequest(testenv.Containing("/job\x00\x00\x00\x05" + parentMark))
+	ctx, cancel := context.WithCancel(s.Context())
+	go func() {
+		<-fault.Done()
+		cancel()
+	}()
+	_, err := s.linked.Lock(ctx, "job")
+	is(s.T, err, context.Canceled)
+	fault.Deliver()
+	take(s.T, s.linked, "other too") // a session's requests run in order
+	op := operator(s.T, s.z.Addr)
+	testenv.Eventually(s.T, 20*time.Second, "the name's node to go", func() bool {
+		return !slices.Contains(children(s.T, op, s.root), "job")
+	})
+}
+
+// This is for the race detector: see socket.awaitWatches.
+func busyClientReconnectsWithWatches(s *scene) {
+	h := take(s.T, s.near, "job")
+	waiter := enqueue(s.T, s.linked, "job")
+	for range 30 {
+		var calls sync.WaitGroup
+		for range 4 {
+			calls.Go(func() {
+				for range 3 {
+					_, _ = s.linked.Inspect(s.Context(), "job") // the reset may hit it
+				}
+			})
+		}
+		s.link.Reset()
+		calls.Wait()
+	}
+	ok(s.T, h.Unlock(s.Context()))
+	ok(s.T, waiter().hold.Unlock(s.Context()))
 }
 
 func lateCreateIsRemoved(s *scene) {

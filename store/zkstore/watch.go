@@ -13,7 +13,7 @@ func (c *conn) watch(path, id string) (*zk.Stat, error) {
 		ids = map[string]bool{}
 		c.watches[path] = ids
 	}
-	ids[id] = true
+	ids[id], c.hasWatched = true, true
 	c.mu.Unlock()
 	if armed {
 		return nil, nil
