@@ -45,10 +45,12 @@ func (s *session) try(ctx context.Context, c driver.Claim) (driver.Status, error
 	for revotes := 0; ; revotes++ {
 		start := time.Now()
 		status, heard, err := s.attempt(ctx, c, nil, s.reachable())
-		if err != nil || status.Fence != 0 {
+		if status.Fence != 0 {
+			return status, nil
+		}
+		if s.awaitUndo(ctx, c, heard); err != nil {
 			return status, err
 		}
-		s.awaitUndo(ctx, c, heard)
 		// One that every server refused is in nobody's way, and leaves it to the others.
 		refusals := heard.count(busy)
 		if refusals == 0 || refusals == len(s.members) || s.held(heard, status.Holders) || revotes == maxRevotes {
