@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"sync"
 )
@@ -105,4 +106,17 @@ func (f *Fault) Deliver() {
 	f.t.Helper()
 	f.release()
 	f.Reply()
+}
+
+// Cancels returns a context that is cancelled when the fault fires.
+func (f *Fault) Cancels(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancel(parent)
+	go func() {
+		defer cancel()
+		select {
+		case <-f.Done():
+		case <-ctx.Done():
+		}
+	}()
+	return ctx
 }

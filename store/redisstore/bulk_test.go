@@ -59,12 +59,7 @@ func TestCancelledGroupLeavesNothingThoughItsRequestComesLate(t *testing.T) {
 	server := readyServer(t)
 	proxy := testenv.StartProxy(t, server.Addr)
 	c, late := connect(t, proxy.URL()), proxy.HoldRequest(groupAcquire)
-	ctx, cancel := context.WithCancel(t.Context())
-	go func() {
-		<-late.Done()
-		cancel()
-	}()
-	_, err := c.LockAll(ctx, group)
+	_, err := c.LockAll(late.Cancels(t.Context()), group)
 	wantErr(t, err, context.Canceled)
 	testenv.Eventually(t, patience, "the claims to be barred", func() bool { return len(lockKeys(t, server.Client(), "baton:\xffq")) == len(group) })
 	late.Deliver()

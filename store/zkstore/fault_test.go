@@ -124,12 +124,7 @@ func lostCreateReplyIsAdopted(s *scene) {
 func cancelledFirstClaimLeavesNoContainer(s *scene) {
 	take(s.T, s.linked, "other") // so that only the name's node is missing
 	fault := s.link.HoldRequest(testenv.Containing("/job\x00\x00\x00\x05" + parentMark))
-	ctx, cancel := context.WithCancel(s.Context())
-	go func() {
-		<-fault.Done()
-		cancel()
-	}()
-	_, err := s.linked.Lock(ctx, "job")
+	_, err := s.linked.Lock(fault.Cancels(s.Context()), "job")
 	is(s.T, err, context.Canceled)
 	fault.Deliver()
 	take(s.T, s.linked, "other too") // a session's requests run in order
@@ -162,12 +157,7 @@ func busyClientReconnectsWithWatches(s *scene) {
 func lateCreateIsRemoved(s *scene) {
 	first := take(s.T, s.linked, "job", baton.Shared())
 	fault := s.link.HoldRequest(testenv.Containing("-lease-exclusive-"))
-	ctx, cancel := context.WithCancel(s.Context())
-	go func() {
-		<-fault.Done()
-		cancel()
-	}()
-	_, err := s.linked.Lock(ctx, "job")
+	_, err := s.linked.Lock(fault.Cancels(s.Context()), "job")
 	is(s.T, err, context.Canceled)
 	fault.Deliver()
 	op := operator(s.T, s.z.Addr)
