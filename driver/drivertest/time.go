@@ -34,6 +34,8 @@ func waitGivesUpAsBusy(e *env) {
 		return nil
 	}), baton.ErrBusy, context.DeadlineExceeded)
 
+	// A call that gives up can return before its claim is gone, and queue counts waiters.
+	e.eventually(patience, "those that gave up to leave", func() bool { return len(e.inspect(c).Waiters) == 0 })
 	w := e.queue(c, baton.Wait(patience))
 	e.unlock(h)
 	e.granted(w)
