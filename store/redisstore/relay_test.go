@@ -214,10 +214,7 @@ func TestEveryWaiterAsksAgainByTheTimeAPermitLapses(t *testing.T) {
 	const brief = driver.Heartbeat - 100*time.Millisecond
 	var lapses time.Time
 	for i, life := range []time.Duration{time.Hour, brief, time.Hour, time.Hour} {
-		status, err := s.Acquire(t.Context(), driver.Claim{Name: "s", ID: rand.Text(), Mode: driver.Permit, Permits: 1, Limit: 2, Life: life}, true)
-		if err != nil {
-			t.Fatal(err)
-		}
+		status := acquirePermit(t, s, life)
 		if i == 1 {
 			lapses = status.Until
 		}
@@ -225,4 +222,30 @@ func TestEveryWaiterAsksAgainByTheTimeAPermitLapses(t *testing.T) {
 			t.Errorf("claim %d sleeps for %v", i, status.Recheck)
 		}
 	}
+}
+
+// In a busy semaphore no waiter waits long enough to poll, and a hand-over looks
+// at no holder but the first.
+func TestNewcomerFreesALapsedPermit(t *testing.T) {
+	t.Parallel()
+	s := openBare(t)
+	const brief = 500 * time.Millisecond
+	acquirePermit(t, s, time.Hour)
+	acquirePermit(t, s, brief)
+	acquirePermit(t, s, time.Hour) // waits
+	time.Sleep(brief + 10*time.Millisecond)
+	acquirePermit(t, s, time.Hour)
+	if q, err := s.Inspect(t.Context(), "s"); err != nil || len(q.Holders) != 2 {
+		t.Errorf("got %+v, %v, want both permits in use", q, err)
+	}
+}
+
+// acquirePermit queues for one of the two permits of "s".
+func acquirePermit(t *testing.T, s *session, life time.Duration) driver.Status {
+	t.Helper()
+	status, err := s.Acquire(t.Context(), driver.Claim{Name: "s", ID: rand.Text(), Mode: driver.Permit, Permits: 1, Limit: 2, Life: life}, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return status
 }

@@ -157,38 +157,3 @@ func TestRapidCyclesLeaveNoRenewalAndNoKey(t *testing.T) {
 		}
 	}
 }
-
-// Hand-overs in a full semaphore look at no holder but the first.
-func TestBusySemaphoreGetsADeadHoldersPermitBack(t *testing.T) {
-	t.Parallel()
-	server, permit := readyServer(t), baton.Permits(1, 3)
-	mustLock(t, connect(t, server.URL()), "s", permit)
-	dead := connect(t, server.URL())
-	mustLock(t, dead, "s", permit, baton.Lease(500*time.Millisecond))
-	must(t, dead.Close())
-
-	ctx, both := context.WithTimeout(t.Context(), 700*time.Millisecond+slack)
-	defer both()
-	inside, results := make(chan struct{}), make(chan error)
-	for range 6 {
-		c := connect(t, server.URL())
-		go func() {
-			var err error
-			for err == nil {
-				err = c.Do(ctx, "s", func(context.Context, *baton.Hold) error {
-					select {
-					case inside <- struct{}{}:
-					case <-inside:
-						both()
-					case <-time.After(2 * time.Millisecond):
-					}
-					return nil
-				}, permit)
-			}
-			results <- err
-		}()
-	}
-	for range 6 {
-		wantErr(t, <-results, context.Canceled)
-	}
-}
