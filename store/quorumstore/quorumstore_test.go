@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -58,6 +59,12 @@ func conform(t *testing.T, servers []*testenv.Redis, url string) {
 			return n
 		},
 		Delete: func(t *testing.T, s driver.Store, name string) {
+			// A majority grants, so a request can still be on its way to the others.
+			testenv.Eventually(t, patience, "every server to have the lock", func() bool {
+				return !slices.ContainsFunc(servers, func(server *testenv.Redis) bool {
+					return server.Client().Exists(t.Context(), prefixOf(s)+name).Val() == 0
+				})
+			})
 			for _, server := range servers {
 				must(t, server.Client().Del(t.Context(), prefixOf(s)+name).Err())
 			}
