@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/internal/testenv"
 )
@@ -16,6 +18,11 @@ const (
 	// slack is what a loaded machine may add to a promised time.
 	slack = time.Second
 )
+
+func TestMain(m *testing.M) {
+	logging.Disable() // its lines about stopped servers would bury a failure
+	m.Run()
+}
 
 // modes has the ways to hold a lock. Each conflicts with an exclusive rival.
 var modes = map[string]baton.Option{
