@@ -15,7 +15,7 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # The tests mostly sleep, so more of them run at once than there are cores.
 test: servers java lint
 	@scripts/require.sh "$$(go env CC)" build-essential
-	$(call in_modules,BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 16 ./...)
+	$(call in_modules,BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 8 ./...)
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

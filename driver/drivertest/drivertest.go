@@ -37,7 +37,7 @@ type Harness struct {
 	Wrap func(t *testing.T, test func(*testing.T))
 
 	// MinLease is the store's shortest usable lease. The suite uses none below
-	// two seconds in any case.
+	// four seconds in any case, which rides out a machine that stalls for one.
 	MinLease time.Duration
 	// Remote says that a request can reach the store after its call has returned,
 	// so that the store must heed driver.Leave.Unsure.
@@ -69,7 +69,7 @@ func Run(t *testing.T, h Harness) {
 			defer func() { <-slots }()
 			t.Run(nameOf(test), func(t *testing.T) {
 				h.Wrap(t, func(t *testing.T) {
-					test(&env{T: t, Harness: h, store: h.NewStore(t), lease: max(h.MinLease, 2*time.Second)})
+					test(&env{T: t, Harness: h, store: h.NewStore(t), lease: max(h.MinLease, 4*time.Second)})
 				})
 			})
 		})

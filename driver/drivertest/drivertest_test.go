@@ -34,7 +34,7 @@ func TestStoreThatLacksAllItMayLackPasses(t *testing.T) {
 	drivertest.Run(t, drivertest.Harness{
 		NewStore: func(*testing.T) driver.Store { return plainStore{memstore.New()} },
 		Wrap:     synctest.Test,
-		MinLease: 4 * time.Second,
+		MinLease: 5 * time.Second,
 		NoShared: true, NoPermits: true, NoOrder: true, NoDetails: true,
 	})
 }

@@ -27,7 +27,7 @@ func waitGivesUpAsBusy(e *env) {
 	e.is(err, baton.ErrBusy)
 	e.notBefore("giving up", time.Now(), start.Add(time.Second))
 
-	ctx, cancel := context.WithTimeout(e.Context(), e.lease)
+	ctx, cancel := context.WithTimeout(e.Context(), e.lease/2)
 	defer cancel()
 	e.is(c.Do(ctx, name, func(context.Context, *baton.Hold) error {
 		e.Error("Do called its function without the lock")

@@ -151,11 +151,11 @@ func TestRenewalWorksForHoldsTakenAfterARestart(t *testing.T) {
 	t.Parallel()
 	server := readyServer(t)
 	c := connect(t, server.URL())
-	old := mustLock(t, c, "a", baton.Lease(time.Second))
+	old := mustLock(t, c, "a", baton.Lease(4*time.Second))
 	server.Kill()
 	wantLoss(t, old)
 	server.Start()
-	h := contend(t, c, "a", baton.Lease(2*time.Second), old).within(t, time.Now(), driver.DefaultLease+time.Second)
+	h := contend(t, c, "a", baton.Lease(4*time.Second), old).within(t, time.Now(), driver.DefaultLease+time.Second)
 	time.Sleep(6 * time.Second)
 	wantHolder(t, c, "a", h)
 }

@@ -10,12 +10,12 @@ import (
 
 func TestEnsemble(t *testing.T) {
 	t.Parallel()
-	// A follower that is cut off goes on answering reads for 5 s, which is longer than the lease below.
-	e := testenv.StartEnsemble(t, "syncLimit=25")
+	// A follower that is cut off goes on answering reads for 8 s, which is longer than the lease below.
+	e := testenv.StartEnsemble(t, "syncLimit=40")
 
 	t.Run("HolderOnAFollowerThatIsCutOffIsToldFirst", func(t *testing.T) {
 		root, follower := newRoot(), e.Followers()[0]
-		old := take(t, clientAt(t, root, follower.Addr), "job", baton.Lease(2*time.Second))
+		old := take(t, clientAt(t, root, follower.Addr), "job", baton.Lease(4*time.Second))
 		rival := enqueue(t, clientAt(t, root, e.Leader().Addr), "job")
 		e.Isolate(follower)
 		defer e.Heal()

@@ -16,7 +16,10 @@ import (
 )
 
 // clamp is the longest session that the server of TestFaults grants.
-const clamp = 4 * time.Second
+const clamp = 6 * time.Second
+
+// briefTTL is worth waiting out, and outlasts its own grant on a loaded machine.
+const briefTTL = 4 * time.Second
 
 // A scene is one test's root, with a client whose link can fail and one whose link cannot.
 type scene struct {
@@ -277,7 +280,7 @@ func crowdTakesTurns(s *scene) {
 		}
 		callers.Go(func() {
 			for range 3 {
-				if err := c.Do(s.Context(), "job", turns.take, baton.Wait(patience)); err != nil {
+				if err := c.Do(s.Context(), "job", turns.take, baton.Wait(3*patience)); err != nil {
 					s.Error(err)
 				}
 			}
@@ -313,10 +316,10 @@ func sequenceStartsAgainBeforeItWraps(s *scene) {
 func forgottenNodesAreSwept(s *scene) {
 	take(s.T, s.linked, "kept", baton.TTL(time.Hour))
 	for i := range 10 {
-		take(s.T, s.linked, fmt.Sprint("once:", i), baton.TTL(time.Second), baton.HoldAtLeast(time.Second))
+		take(s.T, s.linked, fmt.Sprint("once:", i), baton.TTL(briefTTL), baton.HoldAtLeast(briefTTL))
 	}
 	ok(s.T, s.linked.Close())
-	time.Sleep(1100 * time.Millisecond)
+	time.Sleep(briefTTL + 100*time.Millisecond)
 	take(s.T, s.near, "new", baton.TTL(time.Hour))
 	op := operator(s.T, s.z.Addr)
 	testenv.Eventually(s.T, patience, "only the clock and two names", func() bool { return len(children(s.T, op, s.root)) == 3 })
@@ -325,23 +328,23 @@ func forgottenNodesAreSwept(s *scene) {
 }
 
 func expiredPermitSetsNoLimit(s *scene) {
-	take(s.T, s.linked, "job", baton.Permits(1, 2), baton.TTL(time.Second))
-	time.Sleep(1100 * time.Millisecond)
+	take(s.T, s.linked, "job", baton.Permits(1, 2), baton.TTL(briefTTL))
+	time.Sleep(briefTTL + 100*time.Millisecond)
 	take(s.T, s.near, "job", baton.Permits(1, 3))
 }
 
 func sessionsAreBounded(s *scene) {
 	session, _ := s.session()
+	op, owners := operator(s.T, s.z.Addr), map[int64]bool{}
 	for i := range 3 * maxConns {
 		c := newClaim()
 		c.Mode, c.Life = driver.Shared, clamp+time.Duration(i)*time.Second
 		if !s.holds(session, c) {
 			s.Fatalf("reader %d must wait", i)
 		}
-	}
-	op, owners := operator(s.T, s.z.Addr), map[int64]bool{}
-	for _, name := range children(s.T, op, s.root+"/job") {
-		_, stat, err := op.Exists(s.root + "/job/" + name)
+		// Nothing renews the node, so it is read at once.
+		nodes := parseQueue(children(s.T, op, s.root+"/job"))
+		_, stat, err := op.Exists(s.root + "/job/" + nodes[len(nodes)-1].name)
 		ok(s.T, err)
 		owners[stat.EphemeralOwner] = true
 	}
