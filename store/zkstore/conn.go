@@ -14,7 +14,8 @@ import (
 const (
 	// connectWait bounds one dial, one handshake, and a call's wait for either.
 	connectWait = 3 * time.Second
-	// maxRequest is room for a renewal of checksAtOnce of the longest paths.
+	// maxRequest is room for a renewal of checksAtOnce of the longest paths, and for
+	// maxShared of the largest claims.
 	maxRequest = 320 << 10
 )
 
@@ -28,11 +29,12 @@ var (
 // that expires.
 type conn struct {
 	*zk.Conn
-	store *Store
-	check func(id string) // Listener.Check
-	doubt func()          // Listener.CheckAll
-	life  context.Context
-	stop  context.CancelFunc
+	store  *Store
+	check  func(id string) // Listener.Check
+	doubt  func()          // Listener.CheckAll
+	life   context.Context
+	stop   context.CancelFunc
+	shared sharer
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced by update
@@ -51,7 +53,7 @@ type conn struct {
 
 	watches    map[string]map[string]bool // claim ids, by path
 	hasWatched bool
-	ownDirs    map[string]int32 // the versions of containers that it made
+	dirs       map[string]knownDir
 }
 
 // A touch is a request that a server answered.
@@ -66,7 +68,7 @@ type reading struct {
 func connect(store *Store, timeout time.Duration, check func(string), doubt func()) (*conn, error) {
 	c := &conn{
 		store: store, check: check, doubt: doubt, timeout: timeout, trouble: errSilent, down: time.Now(),
-		changed: make(chan struct{}), watches: map[string]map[string]bool{}, ownDirs: map[string]int32{},
+		changed: make(chan struct{}), watches: map[string]map[string]bool{}, dirs: map[string]knownDir{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	client, _, err := zk.Connect(store.servers, timeout,
@@ -76,7 +78,7 @@ func connect(store *Store, timeout time.Duration, check func(string), doubt func
 		c.stop()
 		return nil, err
 	}
-	c.Conn = client
+	c.Conn, c.shared.commit = client, c.commit
 	go c.keepAlive()
 	return c, nil
 }

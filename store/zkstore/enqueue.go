@@ -8,8 +8,14 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// maxOwnDirs bounds conn.ownDirs.
-const maxOwnDirs = 1024
+// maxKnownDirs bounds conn.dirs.
+const maxKnownDirs = 8192
+
+// A knownDir is a name's node that was there when the conn last used it.
+type knownDir struct {
+	own     bool  // the conn made it
+	version int32 // if it is own
+}
 
 // enqueue creates the claim's node at the end of dir's queue. alone spares the
 // caller a listing.
@@ -34,22 +40,25 @@ func (c *conn) createIn(dir string, spec driver.Claim) (n node, zxid int64, alon
 	n = node{id: spec.ID, kind: leased, mode: spec.Mode, permits: spec.Permits, limit: spec.Limit}
 	var ch change
 	ch.create(dir+"/"+c.store.stem(n), recordOf(spec), zk.FlagEphemeral|zk.FlagSequence, c.store.acl)
-	version, own := c.takeDir(dir)
-	if own {
-		ch.set(dir, []byte(parentMark), version)
+	d, known := c.takeDir(dir)
+	if d.own {
+		ch.set(dir, []byte(parentMark), d.version)
 	} else {
 		ch.set(c.store.clock(), nil, anyVersion)
 	}
-	results, _, err := c.stamp(ch)
+	results, _, err := c.stamp(func() ([]zk.MultiResponse, error) {
+		if known {
+			return c.shared.submit(ch, dir)
+		}
+		return c.commit(ch)
+	})
 	if err != nil {
 		return node{}, 0, false, err
 	}
 	stat := results[1].Stat
-	if own {
-		c.keepDir(dir, stat.Version)
-	}
+	c.keepDir(dir, knownDir{d.own, stat.Version})
 	n, _ = parseNode(results[0].String[len(dir)+1:])
-	return n, stat.Mzxid, own && stat.NumChildren == 1, nil
+	return n, stat.Mzxid, d.own && stat.NumChildren == 1, nil
 }
 
 // makeDir follows a create that found either dir or the clock missing. The
@@ -59,25 +68,27 @@ func (c *conn) makeDir(dir string) error {
 	if errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) {
 		return c.makePath(c.store.clock())
 	} else if err == nil {
-		c.keepDir(dir, 0)
+		c.keepDir(dir, knownDir{own: true})
 	}
 	return err
 }
 
-// takeDir lends dir's version to one request at a time.
-func (c *conn) takeDir(dir string) (version int32, own bool) {
+// takeDir lends what is known of dir to one request at a time.
+func (c *conn) takeDir(dir string) (d knownDir, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	version, own = c.ownDirs[dir]
-	delete(c.ownDirs, dir)
-	return version, own
+	d, known = c.dirs[dir]
+	delete(c.dirs, dir)
+	return d, known
 }
 
-func (c *conn) keepDir(dir string, version int32) {
+func (c *conn) keepDir(dir string, d knownDir) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.ownDirs) >= maxOwnDirs {
-		clear(c.ownDirs)
+	if len(c.dirs) >= maxKnownDirs {
+		clear(c.dirs)
 	}
-	c.ownDirs[dir] = version
+	if d.own || !c.dirs[dir].own {
+		c.dirs[dir] = d
+	}
 }

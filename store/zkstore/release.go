@@ -68,7 +68,7 @@ func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error
 	}
 	s.mu.Unlock()
 	if len(ch) == 1 {
-		err = k.conn.Delete(k.path(), 0)
+		_, err = k.conn.shared.submit(ch, "")
 	} else if _, err = k.conn.commit(ch); err == nil {
 		s.mu.Lock()
 		next.handed = next.node == heir

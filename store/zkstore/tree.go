@@ -41,11 +41,11 @@ func (c *conn) commit(ch change) ([]zk.MultiResponse, error) {
 	return results, err
 }
 
-// stamp commits ch, whose last operation sets data. The Stat of that gives the
-// transaction's zxid and time.
-func (c *conn) stamp(ch change) (results []zk.MultiResponse, now reading, err error) {
+// stamp commits a change whose last operation sets data. The Stat of that gives
+// the transaction's zxid and time.
+func (c *conn) stamp(commit func() ([]zk.MultiResponse, error)) (results []zk.MultiResponse, now reading, err error) {
 	sent := time.Now()
-	if results, err = c.commit(ch); err != nil {
+	if results, err = commit(); err != nil {
 		return nil, now, err
 	}
 	c.mu.Lock()
@@ -61,10 +61,11 @@ func (c *conn) sync() (reading, error) {
 	}
 	var ch change
 	ch.set(c.store.clock(), nil, anyVersion)
-	_, now, err := c.stamp(ch)
+	commit := func() ([]zk.MultiResponse, error) { return c.commit(ch) }
+	_, now, err := c.stamp(commit)
 	if errors.Is(err, zk.ErrNoNode) {
 		if err = c.makePath(c.store.clock()); err == nil {
-			_, now, err = c.stamp(ch)
+			_, now, err = c.stamp(commit)
 		}
 	}
 	return now, err
