@@ -24,6 +24,7 @@ type node struct {
 
 	view    atomic.Pointer[view]
 	lastTag atomic.Pointer[string]
+	scouted atomic.Int64 // the clock when a call last went without the voucher
 }
 
 func newNode(s *session, rdb *redis.Client) *node {
@@ -94,7 +95,12 @@ func (n *node) exchange(calls []call, load, hasty bool) {
 	}
 	acks, sent := n.acksFor(calls, v), time.Now()
 	ctx := l.context(sent)
+	scout := n.scout(calls)
 	for i := range calls {
+		v := v
+		if i == scout {
+			v = v.unvouched()
+		}
 		calls[i].cmd = redis.NewCmd(ctx, n.session.arguments(calls[i].ops, v, load && i == 0)...)
 	}
 	unacknowledged := errResend

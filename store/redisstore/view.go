@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/times"
@@ -72,4 +74,28 @@ func (n *node) learn(a *answer) {
 	if f.voucher = cmp.Or(f.voucher, noVoucher); f != old.facts && n.view.CompareAndSwap(old, n.session.newView(f)) && changed {
 		n.session.listener.CheckAll()
 	}
+}
+
+// scoutEvery is well within a voucher's life, which guard.lua sets.
+const scoutEvery = 30 * time.Millisecond
+
+// scout picks the call, if any, that is to fetch a new voucher while the others
+// can still use the old one. Once that has run out, each of them would ask INFO.
+func (n *node) scout(calls []call) int {
+	if len(calls) == 1 {
+		return -1
+	}
+	now, last := int64(clock()), n.scouted.Load()
+	if now-last < int64(scoutEvery) {
+		return -1
+	}
+	i := slices.IndexFunc(calls, func(c call) bool { return c.ops[len(c.ops)-1].kind.acquires() })
+	if i < 0 || !n.scouted.CompareAndSwap(last, now) {
+		return -1
+	}
+	return i
+}
+
+func (v *view) unvouched() *view {
+	return &view{facts: v.facts, settings: v.settings[:len(v.settings)-len(noVoucher)] + noVoucher}
 }

@@ -19,7 +19,8 @@ local n = #kinds
 -- The calm key says that the guard has just found nothing amiss. A lone
 -- acquire of a free name then only needs the next fence.
 local calm = KEYS[2 * n + 2]
-if calm and call('EXISTS', calm, calm, KEYS[3]) == 2 then
+local found = calm and call('EXISTS', calm, calm, KEYS[3])
+if found == 2 then
   local fence = redis.pcall('BITFIELD', KEYS[1], 'INCRBY', 'i64', '8', '1')[1]
   if fence == 1 then
     call('DEL', KEYS[1]) -- it had been deleted by hand, and this is no state
@@ -29,7 +30,7 @@ if calm and call('EXISTS', calm, calm, KEYS[3]) == 2 then
 end
 
 local renewing = n == 0 or #ARGV > n + 3
-local queued = n > 0 and call('EXISTS', unpack(KEYS, n + 2, 2 * n + 1)) > 0
+local queued = n > 0 and (found and found % 2 or call('EXISTS', unpack(KEYS, n + 2, 2 * n + 1))) > 0
 
 -- Find the releases and renewals whose claim is the lone holder. A finished
 -- operation has its record cleared.
