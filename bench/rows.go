@@ -43,7 +43,7 @@ const (
 // timesTheBestPeer is a target for throughput alone.
 func timesTheBestPeer(ratio float64) []target { return []target{{cyclesPerSecond, ratio, true}} }
 
-var twice, level = timesTheBestPeer(2), timesTheBestPeer(0.95)
+var twice, level, nearlyLevel = timesTheBestPeer(2), timesTheBestPeer(0.95), timesTheBestPeer(0.9)
 
 func (w workload) with(change func(*workload)) workload {
 	change(&w)
@@ -123,8 +123,8 @@ var featureRows = []row{
 	{"downgrade", "64 callers, who downgrade each hold", oneRedis, downgraders, many, level},
 	{"lead", "64 callers, each a leader for one term", oneRedis, leaders, many, nil},
 	{"inspect", "64 callers, who inspect a lock", oneRedis, inspectors, many, nil},
-	{"http-1", "httpguard: one client", oneRedis, httpGuards, single, timesTheBestPeer(0.9)},
-	{"http-64", "httpguard: 64 clients", oneRedis, httpGuards, many, timesTheBestPeer(0.9)},
+	{"http-1", "httpguard: one client", oneRedis, httpGuards, single, nearlyLevel},
+	{"http-64", "httpguard: 64 clients", oneRedis, httpGuards, many, nearlyLevel},
 	{"http-window", "httpguard: 64 clients, with a Window", oneRedis, httpWindows, many, nil},
 	{"command", "baton run on files, with the command true", directory, commands, single, timesTheBestPeer(0.33)},
 	{"script", "baton acquire and baton release, on Redis", oneRedis, scripts, single, level},
@@ -137,10 +137,11 @@ var otherStoreRows = []row{
 
 	{"quorum-distinct", "Quorum: " + distinctTitle, threeRedises, quorumMutexes, distinct, twice},
 	{"quorum-contended", "Quorum: " + contendedTitle, threeRedises, quorumMutexes, contended, twice},
-	{"quorum-single", "Quorum: " + singleTitle, threeRedises, quorumMutexes, single, nil},
+	{"quorum-single", "Quorum: " + singleTitle, threeRedises, quorumMutexes, single, nearlyLevel},
 
-	{"zk-distinct", "ZooKeeper: " + distinctTitle, oneZooKeeper, zooKeeperMutexes, distinct, timesTheBestPeer(0.9)},
-	{"zk-contended", "ZooKeeper: " + contendedTitle, oneZooKeeper, zooKeeperMutexes, contended, timesTheBestPeer(0.9)},
+	distinctRow("zk", "ZooKeeper: ", oneZooKeeper, zooKeeperMutexes, 16),
+	{"zk-distinct", "ZooKeeper: " + distinctTitle, oneZooKeeper, zooKeeperMutexes, distinct, twice},
+	{"zk-contended", "ZooKeeper: " + contendedTitle, oneZooKeeper, zooKeeperMutexes, contended, twice},
 	{"zk-crowded", "ZooKeeper: " + crowdedTitle, oneZooKeeper, zooKeeperMutexes, crowded, twice},
-	{"zk-single", "ZooKeeper: " + singleTitle, oneZooKeeper, zooKeeperMutexes, single, timesTheBestPeer(0.9)},
+	{"zk-single", "ZooKeeper: " + singleTitle, oneZooKeeper, zooKeeperMutexes, single, nearlyLevel},
 }

@@ -185,7 +185,7 @@ func (r *rig) list() error {
 
 func manyNames(r *rig) error {
 	state := func() string {
-		return fmt.Sprintf("%d keys, %d KiB of heap, %d goroutines", r.server.Client().DBSize(context.Background()).Val(), liveHeap()>>10, runtime.NumGoroutine())
+		return fmt.Sprintf("%d key(s), %d KiB of heap, %d goroutines", r.server.Client().DBSize(context.Background()).Val(), liveHeap()>>10, runtime.NumGoroutine())
 	}
 	use := func(from, n int) error {
 		return each(n, 256, func(i int) error { return r.cycle(fmt.Sprint("once:", from+i)) })
