@@ -60,11 +60,16 @@ func oneRedis(env testenv.T) deployment {
 	return redisDeployment("One Redis %s, on loopback", []string{server.Addr}, server)
 }
 
-func distantRedis(env testenv.T) deployment {
-	server := testenv.StartRedis(env)
-	link := testenv.StartProxy(env, server.Addr)
-	link.SetLatency(time.Millisecond)
-	return redisDeployment("One Redis %s, behind a proxy in the clients' process that adds 2 ms to a round trip", []string{link.Addr}, server)
+// distant puts a lone server 2 ms away.
+func distant(deploy func(testenv.T) deployment) func(testenv.T) deployment {
+	return func(env testenv.T) deployment {
+		d := deploy(env)
+		link := testenv.StartProxy(env, d.addrs[0])
+		link.SetLatency(time.Millisecond)
+		d.title += ", behind a proxy in the clients' process that adds 2 ms to a round trip"
+		d.addrs = []string{link.Addr}
+		return d
+	}
 }
 
 func replicatedRedis(env testenv.T) deployment {

@@ -96,7 +96,7 @@ func redisRows() (rows []row) {
 		contenders    []contender
 		callers       []int
 	}{
-		{"far", "2 ms away: ", distantRedis, goMutexes, []int{1, 4, 16, 64, 256, 1024, 4096}},
+		{"far", "2 ms away: ", distant(oneRedis), goMutexes, []int{1, 4, 16, 64, 256, 1024, 4096}},
 		{"replica", "With a replica: ", replicatedRedis, replicatedMutexes, []int{1, 16, 256, 4096}},
 		{"cluster", "Cluster: ", redisCluster, goMutexes, []int{1, 16, 256, 4096}},
 	} {
@@ -140,6 +140,7 @@ var otherStoreRows = []row{
 	{"quorum-single", "Quorum: " + singleTitle, threeRedises, quorumMutexes, single, nearlyLevel},
 
 	distinctRow("zk", "ZooKeeper: ", oneZooKeeper, zooKeeperMutexes, 16),
+	distinctRow("zk-far", "ZooKeeper, 2 ms away: ", distant(oneZooKeeper), zooKeeperMutexes, 16),
 	{"zk-distinct", "ZooKeeper: " + distinctTitle, oneZooKeeper, zooKeeperMutexes, distinct, twice},
 	{"zk-contended", "ZooKeeper: " + contendedTitle, oneZooKeeper, zooKeeperMutexes, contended, twice},
 	{"zk-crowded", "ZooKeeper: " + crowdedTitle, oneZooKeeper, zooKeeperMutexes, crowded, twice},
