@@ -88,7 +88,7 @@ func (c *conn) keepDir(dir string, d knownDir) {
 	if len(c.dirs) >= maxKnownDirs {
 		clear(c.dirs)
 	}
-	if d.own || !c.dirs[dir].own {
+	if d.own || !c.dirs[dir].own { // a request that found it lent out knows less
 		c.dirs[dir] = d
 	}
 }

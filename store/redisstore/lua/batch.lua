@@ -19,7 +19,7 @@ local n = #kinds
 -- The calm key says that the guard has just found nothing amiss. A lone
 -- acquire of a free name then only needs the next fence.
 local calm = KEYS[2 * n + 2]
-local found = calm and call('EXISTS', calm, calm, KEYS[3])
+local found = calm and call('EXISTS', calm, calm, KEYS[3]) -- 2 for calm, and 1 for a queue
 if found == 2 then
   local fence = redis.pcall('BITFIELD', KEYS[1], 'INCRBY', 'i64', '8', '1')[1]
   if fence == 1 then
