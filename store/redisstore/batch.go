@@ -92,18 +92,25 @@ func (b *batcher) submit(ctx context.Context, o *op) error {
 	return mine.await(ctx)
 }
 
-// add puts o in the next call. The caller must then flush.
-func (b *batcher) add(o *op) *batch {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.join(o)
+// A member is one of several operations that are sent together.
+type member struct {
+	op      *op
+	err     error // why it cannot be sent
+	batcher *batcher
+	batch   *batch
 }
 
-// flush sends a waiting batch, unless it has to follow a call that is in flight.
-func (b *batcher) flush() {
+// submitAll sends the members that are b's, and sets their batches. They join in
+// one step, or a sender that becomes free would leave with only some of them.
+func (b *batcher) submitAll(members []member) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.waiting) > 0 && b.reserve(clock()) {
+	for i := range members {
+		if m := &members[i]; m.batcher == b {
+			m.batch = b.join(m.op)
+		}
+	}
+	for len(b.waiting) > 0 && b.reserve(clock()) {
 		b.start(b.take())
 	}
 }

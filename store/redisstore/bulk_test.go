@@ -18,6 +18,14 @@ var group = []string{"a", "b", "c", "d"}
 // Requests for the whole group, by their letters.
 var groupAcquire, groupRelease = testenv.Containing("\r\naaaa\r\n"), testenv.Containing("\r\nrrrr\r\n")
 
+func numbered(count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint(i)
+	}
+	return names
+}
+
 func TestFreeGroupTakesTwoRequests(t *testing.T) {
 	t.Parallel()
 	proxy := testenv.StartProxy(t, readyServer(t).Addr)
@@ -26,12 +34,17 @@ func TestFreeGroupTakesTwoRequests(t *testing.T) {
 		calls += bytes.Count(request, []byte("evalsha")) * min(bytes.Count(request, []byte("baton1 ")), 1)
 		return false
 	})
-	g, err := c.LockAll(t.Context(), group)
-	must(t, err)
-	must(t, g.Unlock(t.Context()))
-	must(t, g.Unlock(t.Context()))
-	if proxy.Requests(); calls != 2 {
-		t.Errorf("the cycle took %d calls", calls)
+	// Many names and cycles give the sender of one call time to take a part of the next.
+	const cycles = 100
+	names := numbered(90)
+	for range cycles {
+		g, err := c.LockAll(t.Context(), names)
+		must(t, err)
+		must(t, g.Unlock(t.Context()))
+		must(t, g.Unlock(t.Context()))
+	}
+	if proxy.Requests(); calls != 2*cycles {
+		t.Errorf("%d cycles took %d calls", cycles, calls)
 	}
 }
 
@@ -86,10 +99,7 @@ func TestGroupUnlockReportsTheOneThatIsGone(t *testing.T) {
 
 func TestLargeGroupInACluster(t *testing.T) {
 	t.Parallel()
-	c, names := connect(t, testenv.StartCluster(t, 3, 1).URL()), make([]string, 700)
-	for i := range names {
-		names[i] = fmt.Sprint(i)
-	}
+	c, names := connect(t, testenv.StartCluster(t, 3, 1).URL()), numbered(700)
 	g, err := c.LockAll(t.Context(), names, baton.Wait(patience))
 	must(t, err)
 	for _, name := range names {

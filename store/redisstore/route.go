@@ -124,39 +124,32 @@ func (s *session) submit(ctx context.Context, o *op) error {
 // doTogether is do for count operations, of which those on one node share its next
 // calls. done gets each result in order, and must not keep the operation.
 func (s *session) doTogether(ctx context.Context, count int, newOp func(i int) (*op, error), done func(i int, o *op, err error)) {
-	type place struct {
-		op      *op
-		err     error
-		batcher *batcher
-		batch   *batch
-	}
-	places := make([]place, count)
-	for i := range places {
-		p := &places[i]
+	members := make([]member, count)
+	for i := range members {
+		m := &members[i]
 		var n *node
-		if p.op, p.err = newOp(i); p.err == nil {
-			n, p.err = s.nodeFor(ctx, p.op.lock)
+		if m.op, m.err = newOp(i); m.err == nil {
+			n, m.err = s.nodeFor(ctx, m.op.lock)
 		}
-		if p.err == nil {
-			p.batcher = n.batcher(p.op)
-			p.batch = p.batcher.add(p.op)
+		if m.err == nil {
+			m.batcher = n.batcher(m.op)
 		}
 	}
-	for i, p := range places {
-		if p.batch != nil && (i == 0 || p.batch != places[i-1].batch) {
-			p.batcher.flush()
+	for i := range members {
+		if m := &members[i]; m.err == nil && m.batch == nil {
+			m.batcher.submitAll(members[i:])
 		}
 	}
 	var gaveUp error
-	for i, p := range places {
-		if p.err == nil && gaveUp == nil {
-			gaveUp = p.batch.await(ctx)
+	for i, m := range members {
+		if m.err == nil && gaveUp == nil {
+			gaveUp = m.batch.await(ctx)
 		}
-		if p.err = cmp.Or(p.err, gaveUp); p.err == nil {
-			p.err = s.follow(ctx, p.op)
+		if m.err = cmp.Or(m.err, gaveUp); m.err == nil {
+			m.err = s.follow(ctx, m.op)
 		}
-		if done(i, p.op, p.err); p.err == nil {
-			spareOps.Put(p.op)
+		if done(i, m.op, m.err); m.err == nil {
+			spareOps.Put(m.op)
 		}
 	}
 }
