@@ -113,8 +113,9 @@ func TestOneCallerMakesTwoRequestsACycle(t *testing.T) {
 		}
 		return false
 	})
+	// A tight loop that can be cancelled would send a call again after a brief stall.
 	for range 100 {
-		must(t, c.Do(t.Context(), "a", func(context.Context, *baton.Hold) error { return nil }))
+		must(t, c.Do(context.WithoutCancel(t.Context()), "a", func(context.Context, *baton.Hold) error { return nil }))
 	}
 	// The first request finds no script, and is sent again with it.
 	if proxy.Requests(); calls != 201 {
