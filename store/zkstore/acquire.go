@@ -42,6 +42,8 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 	doomed, handed := k.doomed, k.handed
 	s.mu.Unlock()
 	switch {
+	case k.timed: // an earlier call, which this one has waited for, was granted
+		return s.confirm(k)
 	case doomed:
 		return driver.Status{}, errGone
 	case k.held:

@@ -25,8 +25,9 @@ type claim struct {
 	spec driver.Claim
 	line *line
 
-	busy   sync.Mutex // held across the requests of one operation; guards the next two
+	busy   sync.Mutex // held across the requests of one operation; guards the next three
 	unsure bool       // the claim may have a node other than the one below
+	timed  bool       // it was forgotten because its node no longer needs the session
 	fence  int64
 
 	// Written with busy and session.mu held, and read with either.

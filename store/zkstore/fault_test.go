@@ -39,6 +39,7 @@ func TestFaults(t *testing.T) {
 		"ExpiredSessionIsReplaced":                 expiredSessionIsReplaced,
 		"ShortDisconnectLosesNothing":              shortDisconnectLosesNothing,
 		"LostCreateReplyIsAdopted":                 lostCreateReplyIsAdopted,
+		"ResendThatOverlapsAGrantGetsIt":           resendThatOverlapsAGrantGetsIt,
 		"LateCreateIsRemoved":                      lateCreateIsRemoved,
 		"CancelledFirstClaimLeavesNoContainer":     cancelledFirstClaimLeavesNoContainer,
 		"BusyClientReconnectsWithWatches":          busyClientReconnectsWithWatches,
@@ -197,9 +198,11 @@ func (*counter) Granted(string, int64, time.Duration) {}
 func (*counter) CheckName(string)                     {}
 func (*counter) CheckAll()                            {}
 
-func (s *scene) session() (*session, *counter) {
+func (s *scene) session() (*session, *counter) { return s.sessionVia(s.z.Addr) }
+
+func (s *scene) sessionVia(addr string) (*session, *counter) {
 	heard := &counter{}
-	session := newSession(storeAt(s.T, s.root, []string{s.z.Addr}), heard)
+	session := newSession(storeAt(s.T, s.root, []string{addr}), heard)
 	s.Cleanup(func() { _ = session.Close() })
 	return session, heard
 }
@@ -213,6 +216,34 @@ func (s *scene) holds(session *session, c driver.Claim) bool {
 	status, err := session.Acquire(s.Context(), c, true)
 	ok(s.T, err)
 	return status.Fence != 0
+}
+
+// The first call is given up on but runs to its end, and makes the node timed.
+func resendThatOverlapsAGrantGetsIt(s *scene) {
+	session, _ := s.sessionVia(s.link.Addr)
+	c := newClaim()
+	c.Fixed, c.Life = true, time.Hour
+	fault := s.link.HoldRequest(testenv.Containing("-ttl-exclusive-"))
+	_, err := session.Acquire(fault.Cancels(s.Context()), c, false)
+	is(s.T, err, context.Canceled)
+
+	resent, result := time.Now(), make(chan error, 1)
+	var status driver.Status
+	go func() {
+		status, err = session.Acquire(s.Context(), c, false)
+		result <- err
+	}()
+	testenv.Eventually(s.T, patience, "the second call to begin", func() bool {
+		session.mu.Lock()
+		defer session.mu.Unlock()
+		return session.lines[c.Name].asked.After(resent)
+	})
+	fault.Deliver()
+	ok(s.T, <-result)
+	info, err := s.near.Inspect(s.Context(), c.Name)
+	if err != nil || len(info.Holders) != 1 || info.Holders[0].Fence != status.Fence || len(info.Waiters) != 0 {
+		s.Fatalf("got %v, %v; want only fence %d", info, err, status.Fence)
+	}
 }
 
 func releaseWakesOneWaiter(s *scene) {

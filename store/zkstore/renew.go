@@ -168,6 +168,9 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 		grant.Until, err = s.extend(k, sent, r.For)
 		return grant, err
 	}
+	if k != nil {
+		k.timed = true
+	}
 	s.forget(k)
 	grant.Until = sent.Add(r.For)
 	if main.kind == timed {
