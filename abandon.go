@@ -17,15 +17,16 @@ const (
 )
 
 // abandon takes back a claim that the caller never got. It waits only briefly,
-// so that a cancelled call returns at once whatever the store does.
-func (c *Client) abandon(k *claim, err error) {
+// so that a cancelled call returns at once whatever the store does. If it sends a
+// release, it returns a channel that is closed when that ends.
+func (c *Client) abandon(k *claim, err error) <-chan struct{} {
 	c.mu.Lock()
 	c.leaveLine(k)
 	delete(c.claims, k.spec.ID)
 	spec, how := k.spec, driver.Leave{Unused: true, Unsure: k.unsure}
 	c.mu.Unlock()
 	if k.wake == nil && !how.Unsure && errors.Is(err, ErrBusy) {
-		return // a try that was refused left nothing
+		return nil // a try that was refused left nothing
 	}
 
 	done := make(chan struct{})
@@ -36,6 +37,7 @@ func (c *Client) abandon(k *claim, err error) {
 		}
 	})
 	awaitFor(done, abandonWait)
+	return done
 }
 
 // An orphan is a claim that may be in the store, and that nobody wants.

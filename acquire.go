@@ -77,8 +77,9 @@ func (c *Client) take(ctx context.Context, k *claim) error {
 			return err
 		}
 		err := c.obtain(ctx, k, start)
+		var released <-chan struct{}
 		if err != nil {
-			c.abandon(k, err)
+			released = c.abandon(k, err)
 		}
 		c.pending.Done()
 		if err != nil && c.closed() {
@@ -87,7 +88,15 @@ func (c *Client) take(ctx context.Context, k *claim) error {
 		if !errors.Is(err, ErrLost) {
 			return err
 		}
-		// It was revoked before the caller had it, so queue again under a new id.
+		// It was revoked before the caller had it, so ask again under a new id. A
+		// waiter can queue behind the old claim, but a try would be refused by it.
+		if k.wake == nil {
+			select {
+			case <-released:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
 	}
 }
 

@@ -130,6 +130,22 @@ func TestWaiterRevokedBeforeItHeldQueuesAgain(t *testing.T) {
 	})
 }
 
+func TestTryThatStartsAgainIsNotRefusedByItsOwnClaim(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.link.Once(faulty.Acquire, func(ctx context.Context, request faulty.Request) error {
+			r.is(request.Send(ctx), nil)
+			r.is(errorOf(r.rival.ForceUnlock(ctx, job)), nil)
+			return faulty.ErrDown
+		})
+		r.link.Once(faulty.Release, func(ctx context.Context, request faulty.Request) error {
+			time.Sleep(time.Second)
+			return request.Send(ctx)
+		})
+		r.is(errorOf(r.client.TryLock(r.Context(), job)), nil)
+		r.at(time.Second)
+	})
+}
+
 // offer passes the lock to the client's waiter as a store does that sends Granted.
 func (r *rig) offer(span time.Duration, opts ...Option) *Hold {
 	r.Helper()
