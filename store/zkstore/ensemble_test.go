@@ -9,7 +9,6 @@ import (
 )
 
 func TestEnsemble(t *testing.T) {
-	t.Parallel()
 	// A follower that is cut off goes on answering reads for 8 s, which is longer than the lease below.
 	e := testenv.StartEnsemble(t, "syncLimit=40")
 

@@ -31,7 +31,6 @@ type scene struct {
 }
 
 func TestFaults(t *testing.T) {
-	t.Parallel()
 	z := testenv.StartZooKeeper(t, fmt.Sprint("maxSessionTimeout=", clamp.Milliseconds()))
 	tests := map[string]func(*testing.T){}
 	for name, test := range map[string]func(*scene){

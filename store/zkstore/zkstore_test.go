@@ -117,8 +117,9 @@ func runAll(t *testing.T, tests map[string]func(*testing.T)) {
 	running.Wait()
 }
 
+// This test, TestFaults and TestEnsemble each run alone. Among many JVMs that are
+// starting, a request can take most of a second.
 func TestConformance(t *testing.T) {
-	t.Parallel()
 	z := testenv.StartZooKeeper(t)
 	op := operator(t, z.Addr)
 	layout := func(opts ...Option) func(*testing.T) {
