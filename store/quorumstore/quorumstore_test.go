@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -59,14 +58,18 @@ func conform(t *testing.T, servers []*testenv.Redis, url string) {
 			return n
 		},
 		Delete: func(t *testing.T, s driver.Store, name string) {
-			// A majority grants, so a request can still be on its way to the others.
-			testenv.Eventually(t, patience, "every server to have the lock", func() bool {
-				return !slices.ContainsFunc(servers, func(server *testenv.Redis) bool {
-					return server.Client().Exists(t.Context(), prefixOf(s)+name).Val() == 0
-				})
-			})
+			// The servers cannot all lose it at one instant, and meanwhile a renewal or a
+			// late request would put it back. So each also bars the claim's id.
+			lock, queue := prefixOf(s)+name, prefixOf(s)+"\xffq"+name
+			barred := redis.Z{Score: -float64(time.Now().Add(time.Hour).UnixMilli())}
 			for _, server := range servers {
-				must(t, server.Client().Del(t.Context(), prefixOf(s)+name).Err())
+				if token := tokenAt(server, lock); token != "" {
+					barred.Member = token
+				}
+			}
+			for _, server := range servers {
+				must(t, server.Client().ZAdd(t.Context(), queue, barred).Err())
+				must(t, server.Client().Del(t.Context(), lock).Err())
 			}
 		},
 	})

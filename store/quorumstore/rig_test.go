@@ -45,8 +45,10 @@ type node struct {
 }
 
 // holder returns the token of the claim that the server has for name, if any.
-func (n node) holder(name string) string {
-	if fields := strings.Fields(n.Client().Get(context.Background(), "baton:"+name).Val()); len(fields) > 1 {
+func (n node) holder(name string) string { return tokenAt(n.Redis, "baton:"+name) }
+
+func tokenAt(server *testenv.Redis, key string) string {
+	if fields := strings.Fields(server.Client().Get(context.Background(), key).Val()); len(fields) > 1 {
 		return fields[1]
 	}
 	return ""
