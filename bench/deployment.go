@@ -78,7 +78,7 @@ func replicatedRedis(env testenv.T) deployment {
 }
 
 func redisCluster(env testenv.T) deployment {
-	cluster := testenv.StartCluster(env, 3, 0, "--cluster-node-timeout", "15000")
+	cluster := testenv.StartCluster(env, 3, 0)
 	d := redisDeployment("A Cluster of three primaries of Redis %s, on loopback", cluster.Addrs(),
 		cluster.Nodes[0].Redis, cluster.Nodes[1].Redis, cluster.Nodes[2].Redis)
 	d.direct = map[string]string{}

@@ -72,6 +72,7 @@ func startSentinel(t testenv.T, replicas int) stage {
 
 func startCluster(t testenv.T) stage {
 	c := testenv.StartCluster(t, 3, 1)
+	c.FailFast()
 	anySlot := func(rng dice) int { return c.Slot("baton:" + pick(rng, names)) }
 	set := replicated{&c.Deployment, 1, func(rng dice) shard {
 		slot := anySlot(rng)

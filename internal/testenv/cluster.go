@@ -9,9 +9,14 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const slotCount = 16384
+const (
+	slotCount = 16384
 
-// Cluster is a Redis Cluster whose nodes time out after 1.5 s. It needs three primaries to fail over unasked.
+	// Node timeouts, in ms. Nodes ping at half of it, so a cluster forms under the short one.
+	shortTimeout, steadyTimeout = 1500, 15000
+)
+
+// Cluster is a Redis Cluster. It needs three primaries to fail over unasked: see also [Cluster.FailFast].
 type Cluster struct {
 	Deployment
 }
@@ -39,6 +44,7 @@ func StartCluster(t T, primaries, replicasEach int, args ...string) *Cluster {
 			return replica.client.ClusterReplicate(context.Background(), id).Err() == nil
 		})
 	}
+	c.setNodeTimeout(shortTimeout) // only now, since a meeting that outlasts it is forgotten
 	for _, replica := range c.Nodes[primaries:] {
 		replica.awaitReplicating()
 	}
@@ -49,7 +55,19 @@ func StartCluster(t T, primaries, replicasEach int, args ...string) *Cluster {
 				!slices.ContainsFunc(slots, func(s redis.ClusterSlot) bool { return len(s.Nodes) != 1+replicasEach })
 		})
 	}
+	c.setNodeTimeout(steadyTimeout)
 	return c
+}
+
+// FailFast has the nodes give a peer up after 1.5 s in place of 15 s. Call it just before a fault, since a busy
+// machine can then cause a failover too.
+func (c *Cluster) FailFast() { c.setNodeTimeout(shortTimeout) }
+
+func (c *Cluster) setNodeTimeout(ms int) {
+	for _, n := range c.Nodes {
+		n.do("config", "set", "cluster-node-timeout", ms)
+		n.args = append(n.args, "--cluster-node-timeout", strconv.Itoa(ms)) // for a restart
+	}
 }
 
 func (c *Cluster) startNode(args []string) *Node {
@@ -57,7 +75,6 @@ func (c *Cluster) startNode(args []string) *Node {
 	busPort := ReservePort(c.t)
 	bus := StartProxy(c.t, loopbackAddr(busPort))
 	n := c.addNode(`cluster-enabled yes
-cluster-node-timeout 1500
 cluster-replica-validity-factor 0
 cluster-allow-replica-migration no
 `, args)

@@ -86,6 +86,7 @@ func TestClusterMovesSlotsAndFailsOver(t *testing.T) {
 	must(t, planned.Client().Get(t.Context(), "k").Err())
 
 	to.awaitReplicating()
+	c.FailFast()
 	c.Isolate(planned)
 	if next := c.AwaitFailover(slot, planned); next != to {
 		t.Errorf("%s took over, want %s", next.Addr, to.Addr)

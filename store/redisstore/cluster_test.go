@@ -24,6 +24,7 @@ func clusterShard(t *testing.T, replicas int) shard {
 		Deployment: &c.Deployment, url: c.URL(), primary: primary,
 		own:        func() redis.UniversalClient { return redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()}) },
 		failOver:   func() { c.Failover(slot) },
+		failFast:   c.FailFast,
 		awaitOther: func() { c.AwaitFailover(slot, primary) },
 		barred:     [2]string{"cluster-replica-no-failover", "yes"},
 	}
@@ -131,6 +132,7 @@ func TestClusterDeadNodeCostsNoHoldsOnTheOthers(t *testing.T) {
 	for _, name := range clusterNames {
 		holds = append(holds, o.lock(client, name))
 	}
+	c.FailFast()
 	c.Nodes[0].Freeze()
 	time.Sleep(driver.DefaultLease + time.Second)
 	wantErr(t, context.Cause(holds[0].Context()), baton.ErrLost)

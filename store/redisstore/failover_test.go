@@ -151,6 +151,7 @@ type shard struct {
 	own        func() redis.UniversalClient
 	primary    *testenv.Node
 	failOver   func()
+	failFast   func() // precedes a fault that the servers must notice
 	awaitOther func()
 	barred     [2]string // the setting that keeps a replica from being promoted
 }
@@ -174,6 +175,7 @@ func testFailover(t *testing.T, start func(*testing.T, int) shard, replicas int,
 	s.LagReplication(standby[0], 150*time.Millisecond)
 	late := o.lock(holder, "{x}late")
 	if kill {
+		s.failFast()
 		s.primary.Proxy.Refuse() // loses what is on its way to the replica
 		s.primary.Kill()
 		s.awaitOther()
@@ -200,6 +202,7 @@ func testDeposed(t *testing.T, s shard, holder *baton.Client, reset bool) {
 	rival, o := connect(t, s.url), newWitness(t)
 	h := o.lock(holder, "{x}a")
 	next := o.await(rival, "{x}a")
+	s.failFast()
 	s.Isolate(s.primary)
 	s.primary.Proxy.Blackhole()
 	if reset {

@@ -20,6 +20,7 @@ func sentinelShard(t *testing.T, replicas int) shard {
 			return redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs()})
 		},
 		failOver:   func() { s.Failover() },
+		failFast:   func() {}, // the sentinels always do
 		awaitOther: func() { s.AwaitFailover(primary) },
 		barred:     [2]string{"replica-priority", "0"},
 	}
