@@ -23,7 +23,7 @@ func conformAsRedisson(t *testing.T, admin redis.UniversalClient) {
 		prefix, _ := prefixes.Load(s)
 		return prefix.(string)
 	}
-	drivertest.Run(t, drivertest.Harness{
+	runSuite(t, drivertest.Harness{
 		Remote: true, NoPermits: true, NoOrder: true,
 		NewStore: func(t *testing.T) driver.Store {
 			prefix := fmt.Sprintf("{%d}", stores.Add(1))

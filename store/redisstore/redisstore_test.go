@@ -28,7 +28,7 @@ func conform(t *testing.T, admin redis.UniversalClient, open func(...redisstore.
 		defer mu.Unlock()
 		return prefixes[s]
 	}
-	drivertest.Run(t, drivertest.Harness{
+	runSuite(t, drivertest.Harness{
 		Remote: true,
 		NewStore: func(t *testing.T) driver.Store {
 			mu.Lock()

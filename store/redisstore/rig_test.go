@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver/drivertest"
 	"github.com/batonlock/baton/internal/testenv"
 )
 
@@ -40,6 +41,16 @@ func readyServer(t *testing.T, args ...string) *testenv.Redis {
 	must(t, mustLock(t, c, "warm").Unlock(t.Context()))
 	must(t, c.Close())
 	return server
+}
+
+// suites lets two conformance suites run at once. Each has load tests, and more
+// would starve the rest of the process on two cores.
+var suites = make(chan struct{}, 2)
+
+func runSuite(t *testing.T, h drivertest.Harness) {
+	suites <- struct{}{}
+	defer func() { <-suites }()
+	drivertest.Run(t, h)
 }
 
 // runEach runs a subtest for each case. They mostly sleep, so all run at once,
