@@ -40,7 +40,8 @@ type Session interface {
 	Acquire(ctx context.Context, c Claim, queue bool) (Status, error)
 
 	// Renew raises the deadlines of holding claims, and never lowers one. It
-	// sets Until or Err in every element.
+	// sets Until or Err in every element. So that a slow server does not hold up
+	// the rest of a batch, its claims may get ErrUnavailable early.
 	Renew(ctx context.Context, batch []Renewal)
 
 	// Release takes the claim out of its queue, and grants those that then fit.
