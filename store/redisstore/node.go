@@ -62,8 +62,27 @@ type call struct {
 	cmd *redis.Cmd
 }
 
-// send runs the operations in one round trip, and sets their results.
+// send runs the operations, and sets their results.
 func (n *node) send(ops []*op, hasty bool) {
+	if len(ops) == 1 || n.session.layout != (ownLayout{}) {
+		n.run(ops, hasty)
+		return
+	}
+	distinct, twins := splitTwins(ops)
+	n.run(distinct, hasty)
+	var unanswered []*op
+	for _, t := range twins {
+		if !t.infer() {
+			unanswered = append(unanswered, t.op)
+		}
+	}
+	if len(unanswered) > 0 {
+		n.run(unanswered, hasty)
+	}
+}
+
+// run sends every operation, in one round trip.
+func (n *node) run(ops []*op, hasty bool) {
 	calls := make([]call, 0, 1)
 	if n.session.keys.cluster {
 		if tag := ops[0].tag; ops[0].kind != inspect {

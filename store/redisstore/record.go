@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -41,6 +42,11 @@ func appendRecord(b []byte, c *driver.Claim, session string) []byte {
 	b = append(strconv.AppendInt(b, int64(c.Owner.PID), 10), ' ')
 	b = append(strconv.AppendQuote(b, c.Owner.Host), ' ')
 	return strconv.AppendQuote(b, c.Owner.Label)
+}
+
+func recordID(record []byte) []byte {
+	id, _, _ := bytes.Cut(record[len("baton1 "):], []byte(" "))
+	return id
 }
 
 // appendFence makes a record the line of a lone exclusive holder.
