@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	mathrand "math/rand/v2"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -24,11 +25,7 @@ var (
 	reentrants     = []contender{batonDoing("Reentrant", reenter), {"rlock", "Redisson RLock", peer, inJava("Reentered")}}
 	downgraders    = []contender{batonDoing("Downgrade", downgrade), {"rrwlock", "Redisson RReadWriteLock", peer, inJava("Downgraded")}}
 	leaders        = []contender{batonDoing("Lead", lead), {"bare", "Lock and Unlock", peer, redisMutexes[0].launch}}
-	refusers       = []contender{
-		{"baton", "baton TryLock", subject, inGo(connectBatonRefused)},
-		{"setnx-pipelined", "SET NX, auto-pipelining", peer, inGo(connectSetNXRefused)},
-	}
-	inspectors = []contender{
+	inspectors     = []contender{
 		{"baton", "baton Inspect", subject, inGo(connectBatonInspector)},
 		{"redislock-pipelined", "bsm/redislock TTL, auto-pipelining", peer, inGo(connectRedislockInspector)},
 	}
@@ -135,26 +132,40 @@ func lead(ctx context.Context, locks *baton.Client, name string) (unlockFunc, er
 	return unlockNothing, locks.Lead(ctx, name, func(context.Context, *baton.Hold) error { return nil })
 }
 
-// held is a name that the contenders below take once, for longer than a sample,
-// and then make a cycle of each request about it.
-func held() string { return "held:" + rand.Text() }
+// held returns names that the contenders below take once, for longer than a sample,
+// and then make a cycle of each request about one.
+func held(count int) (names []string) {
+	for range count {
+		names = append(names, "held:"+rand.Text())
+	}
+	return names
+}
 
 func asking(ask func(context.Context) error, closePool func() error) client {
 	return client{func(ctx context.Context, _ string) (unlockFunc, error) { return unlockNothing, ask(ctx) }, closePool}
 }
 
-// batonAsking makes a cycle of ask, about a name that is held.
-func batonAsking(e *endpoint, ask func(context.Context, *baton.Client, string) error) (client, error) {
+// batonAsking makes a cycle of ask, about one of the names, which it holds.
+func batonAsking(e *endpoint, names []string, ask func(context.Context, *baton.Client, string) error) (client, error) {
 	locks, closeLocks, err := library(e)
-	name := held()
 	if err == nil {
-		_, err = locks.Lock(context.Background(), name, baton.TTL(time.Minute))
+		_, err = locks.LockAll(context.Background(), names, baton.TTL(time.Minute))
 	}
-	return asking(func(ctx context.Context) error { return ask(ctx, locks, name) }, closeLocks), err
+	return asking(func(ctx context.Context) error { return ask(ctx, locks, oneOf(names)) }, closeLocks), err
 }
 
-func connectBatonRefused(e *endpoint) (client, error) {
-	return batonAsking(e, func(ctx context.Context, locks *baton.Client, name string) error {
+func oneOf(names []string) string { return names[mathrand.IntN(len(names))] }
+
+// refusers try names that are held, each time one of so many.
+func refusers(names int) []contender {
+	return []contender{
+		{"baton", "baton TryLock", subject, inGo(func(e *endpoint) (client, error) { return connectBatonRefused(e, held(names)) })},
+		{"setnx-pipelined", "SET NX, auto-pipelining", peer, inGo(func(e *endpoint) (client, error) { return connectSetNXRefused(e, held(names)) })},
+	}
+}
+
+func connectBatonRefused(e *endpoint, names []string) (client, error) {
+	return batonAsking(e, names, func(ctx context.Context, locks *baton.Client, name string) error {
 		if _, err := locks.TryLock(ctx, name); !errors.Is(err, baton.ErrBusy) {
 			return cmp.Or(err, errNotRefused)
 		}
@@ -164,14 +175,13 @@ func connectBatonRefused(e *endpoint) (client, error) {
 
 var errNotRefused = errors.New("a name that is held was granted")
 
-func connectSetNXRefused(e *endpoint) (client, error) {
+func connectSetNXRefused(e *endpoint, names []string) (client, error) {
 	rdb, closePool, err := pipelined(e)
-	name := held()
-	if err == nil {
-		err = rdb.Set(context.Background(), name, 1, time.Minute).Err()
+	for i := 0; err == nil && i < len(names); i++ {
+		err = rdb.Set(context.Background(), names[i], 1, time.Minute).Err()
 	}
 	return asking(func(ctx context.Context) error {
-		if taken, err := rdb.SetNX(ctx, name, rand.Text(), peerTTL).Result(); taken || err != nil {
+		if taken, err := rdb.SetNX(ctx, oneOf(names), rand.Text(), peerTTL).Result(); taken || err != nil {
 			return cmp.Or(err, errNotRefused)
 		}
 		return nil
@@ -179,7 +189,7 @@ func connectSetNXRefused(e *endpoint) (client, error) {
 }
 
 func connectBatonInspector(e *endpoint) (client, error) {
-	return batonAsking(e, func(ctx context.Context, locks *baton.Client, name string) error {
+	return batonAsking(e, held(1), func(ctx context.Context, locks *baton.Client, name string) error {
 		_, err := locks.Inspect(ctx, name)
 		return err
 	})
@@ -189,7 +199,7 @@ func connectRedislockInspector(e *endpoint) (client, error) {
 	rdb, closePool, err := pipelined(e)
 	var lock *redislock.Lock
 	if err == nil {
-		lock, err = redislock.New(rdb).Obtain(context.Background(), held(), time.Minute, nil)
+		lock, err = redislock.New(rdb).Obtain(context.Background(), held(1)[0], time.Minute, nil)
 	}
 	return asking(func(ctx context.Context) error {
 		_, err := lock.TTL(ctx)
