@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"flag"
 	"sync"
 	"testing"
 	"time"
@@ -22,6 +23,8 @@ const (
 
 func TestMain(m *testing.M) {
 	logging.Disable() // its lines about stopped servers would bury a failure
+	// These tests mostly sleep. Two at a time, they come near go test's timeout.
+	_ = flag.Set("test.parallel", "8")
 	m.Run()
 }
 
