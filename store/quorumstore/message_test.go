@@ -87,6 +87,21 @@ func TestLateAcquireLeavesNothing(t *testing.T) {
 	}
 }
 
+// It asks the session, since a client would also release the claim.
+func TestTryWithoutAMajorityUndoesItsGrant(t *testing.T) {
+	t.Parallel()
+	ns := start(t, 3)
+	s := ns.client(t).session
+	for _, n := range ns[1:] {
+		n.link.Refuse()
+	}
+	claim := driver.Claim{Name: "a", ID: strings.Repeat("A", 26), Life: time.Hour}
+	if _, err := s.Acquire(t.Context(), claim, false); !errors.Is(err, baton.ErrUnavailable) {
+		t.Fatalf("got %v, want ErrUnavailable", err)
+	}
+	testenv.Eventually(t, patience, "the grant to be undone", func() bool { return ns[0].holder("a") == "" })
+}
+
 // A server to which an undo is on its way still has the claim, and would renew it.
 func TestLateUndoCannotBreakAMajority(t *testing.T) {
 	t.Parallel()
