@@ -7,9 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"os/user"
-	"path/filepath"
 	"time"
 
 	"github.com/batonlock/baton/driver"
@@ -47,36 +44,6 @@ func newStore(path string) (*Store, error) {
 		return nil, classify(fmt.Errorf("identify this boot: %w", err))
 	}
 	return &Store{dir: dir, boot: boot, uptime: uptime, wall: time.Now}, nil
-}
-
-// Local returns this user's private store on this host. It lies under
-// .local/state/baton in the home directory that the user database names, so it
-// is the same from cron, a service and a login shell.
-func Local() (*Store, error) {
-	u, err := user.Current()
-	if err != nil {
-		return nil, fmt.Errorf("filestore: find the home directory: %w", driver.Unavailable(err))
-	}
-	return localIn(u.HomeDir)
-}
-
-func localIn(home string) (*Store, error) {
-	if !filepath.IsAbs(home) {
-		return nil, fmt.Errorf("filestore: %w: the home directory %q is not an absolute path", driver.ErrUnavailable, home)
-	}
-	// Hosts that mount one home directory must not meet in it.
-	s, err := New(filepath.Join(home, ".local", "state", "baton", "host"+machineID()))
-	if err != nil {
-		return nil, err
-	}
-	info, err := os.Lstat(s.dir.path)
-	if err != nil {
-		return nil, fmt.Errorf("filestore: %w", classify(err))
-	}
-	if !info.IsDir() || !isPrivate(info) {
-		return nil, fmt.Errorf("filestore: %w: %s must be a directory of this user with mode 0700", driver.ErrUnsafe, s.dir.path)
-	}
-	return s, nil
 }
 
 // classify makes every failure of the file system ErrUnavailable.
