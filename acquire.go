@@ -153,11 +153,13 @@ func (c *Client) ask(ctx context.Context, k *claim) (driver.Status, error) {
 
 // answered acts on the result of a request that was sent at sent.
 func (c *Client) answered(ctx context.Context, k *claim, sent instant, status driver.Status, err error) error {
+	// ctx may be an overdue hold's, whose Err takes c.mu.
+	unsure := err != nil && (errors.Is(err, ErrUnavailable) || ctx.Err() != nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case err != nil:
-		k.unsure = k.unsure || errors.Is(err, ErrUnavailable) || ctx.Err() != nil
+		k.unsure = k.unsure || unsure
 	case status.Fence != 0:
 		err = k.begin(status.Fence, sent, status.Until.Sub(c.epoch))
 	case k.wake != nil:

@@ -109,3 +109,16 @@ func TestOnlyALiveHoldOfTheSameClientIsADeadlock(t *testing.T) {
 		r.is(errorOf(r.client.Lock(ctx, job)), nil)
 	})
 }
+
+func TestRequestThatFailsUnderAnOverdueHoldReturns(t *testing.T) {
+	simulate(t, func(r *rig) {
+		other := r.lock(r.client)
+		r.link.Once(faulty.Acquire, func(ctx context.Context, request faulty.Request) error { return request.Send(ctx) })
+		r.link.Once(faulty.Acquire, func(context.Context, faulty.Request) error {
+			r.stall(time.Second)
+			return ErrUnsupported
+		})
+		r.is(r.nest(TTL(time.Second), nil, nil), ErrUnsupported, ErrLost)
+		r.is(other.Unlock(r.Context()), nil)
+	})
+}
