@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/batonlock/baton/internal/bulk"
+	"github.com/batonlock/baton/driver"
 )
 
 // together calls do for 0 to n-1 at once.
@@ -27,20 +27,20 @@ func together(n int, do func(i int)) {
 func (c *Client) tryAll(ctx context.Context, names []string, t terms) []*Hold {
 	t.wait = 0
 	holds := make([]*Hold, len(names))
-	session, ok := c.session.(bulk.Session)
+	session, ok := c.session.(driver.Batcher)
 	if !ok || c.observer != nil || ctx.Err() != nil || slices.ContainsFunc(names, func(name string) bool { return c.heldUnder(ctx, name) != nil }) {
 		together(len(names), func(i int) { holds[i], _ = c.acquire(ctx, &claim{client: c, terms: t}, names[i]) })
 		return holds
 	}
 
-	claims, batch := make([]*claim, 0, len(names)), make([]bulk.Request, 0, len(names))
+	claims, batch := make([]*claim, 0, len(names)), make([]driver.Request, 0, len(names))
 	for _, name := range names {
 		k := &claim{client: c, terms: t}
 		if k.describe(ctx, name); c.admit(k) != nil {
 			break
 		}
 		defer c.pending.Done()
-		claims, batch = append(claims, k), append(batch, bulk.Request{Claim: k.spec})
+		claims, batch = append(claims, k), append(batch, driver.Request{Claim: k.spec})
 	}
 	sent := c.now()
 	session.TryAll(ctx, batch)
@@ -62,13 +62,13 @@ func (c *Client) tryAll(ctx context.Context, names []string, t terms) []*Hold {
 // that groups which share claims cannot deadlock on their mutexes.
 func (c *Client) unlockAll(ctx context.Context, holds []*Hold) error {
 	errs := make([]error, len(holds))
-	session, ok := c.session.(bulk.Session)
+	session, ok := c.session.(driver.Batcher)
 	if !ok || slices.ContainsFunc(holds, func(h *Hold) bool { return h.ended() != nil }) {
 		together(len(holds), func(i int) { errs[i] = holds[i].Unlock(ctx) })
 		return errors.Join(errs...)
 	}
 
-	claims, batch := make([]*claim, 0, len(holds)), make([]bulk.Request, 0, len(holds))
+	claims, batch := make([]*claim, 0, len(holds)), make([]driver.Request, 0, len(holds))
 	for i, h := range holds {
 		k := h.claim
 		if last, err := h.leave(); !last {
@@ -82,12 +82,12 @@ func (c *Client) unlockAll(ctx context.Context, holds []*Hold) error {
 			continue
 		}
 		spec, how := k.letGo()
-		claims, batch = append(claims, k), append(batch, bulk.Request{Claim: spec, How: how})
+		claims, batch = append(claims, k), append(batch, driver.Request{Claim: spec, How: how})
 	}
 	ctx = context.WithoutCancel(ctx)
 	session.ReleaseAll(ctx, batch)
 
-	var doubtful []*bulk.Request
+	var doubtful []*driver.Request
 	for i, k := range claims {
 		if r := &batch[i]; errors.Is(r.Err, ErrUnavailable) || k.tried && errors.Is(r.Err, ErrNotHeld) {
 			doubtful = append(doubtful, r)

@@ -58,7 +58,7 @@ func (k *sessionKeeper) Open(l driver.Listener) driver.Session {
 	return k.session
 }
 
-func examine(ctx context.Context, store driver.Store) []checkup.Finding {
+func examine(ctx context.Context, store driver.Store) []driver.Finding {
 	keeper := &sessionKeeper{Store: store}
 	client := baton.New(keeper)
 	defer client.Close()
@@ -68,20 +68,20 @@ func examine(ctx context.Context, store driver.Store) []checkup.Finding {
 	for range 5 {
 		start := time.Now()
 		if _, err := client.Inspect(ctx, name); err != nil {
-			return []checkup.Finding{refusal("reach", err, "check the store's address and password, and that it is up")}
+			return []driver.Finding{refusal("reach", err, "check the store's address and password, and that it is up")}
 		}
 		trips = append(trips, time.Since(start))
 	}
 	slices.Sort(trips)
 	trip := checkup.Fine("round trip", trips[2].Round(10*time.Microsecond).String())
 	if trips[2] > slowRoundTrip {
-		trip.Level, trip.Remedy = checkup.Warn, "use a nearer store: a lock and its release take two of these"
+		trip.Level, trip.Remedy = driver.Warn, "use a nearer store: a lock and its release take two of these"
 	}
-	findings := []checkup.Finding{checkup.Fine("reach", "the store answers"), trip, rehearse(ctx, client, name)}
+	findings := []driver.Finding{checkup.Fine("reach", "the store answers"), trip, rehearse(ctx, client, name)}
 	if err := trySearch(ctx, client, name); err != nil {
 		findings = append(findings, checkup.Warning("listing", err.Error(), "to use baton ls on Redis, grant +scan"))
 	}
-	if examiner, ok := keeper.session.(checkup.Examiner); ok {
+	if examiner, ok := keeper.session.(driver.Examiner); ok {
 		findings = append(findings, examiner.Examine(ctx)...)
 	}
 	return findings
@@ -89,7 +89,7 @@ func examine(ctx context.Context, store driver.Store) []checkup.Finding {
 
 // rehearse takes, extends, waits for and hands over a lock, which needs every
 // permission that locks need.
-func rehearse(ctx context.Context, client *baton.Client, name string) checkup.Finding {
+func rehearse(ctx context.Context, client *baton.Client, name string) driver.Finding {
 	hold, err := client.TryLock(ctx, name, baton.Label("baton doctor"))
 	if err == nil {
 		const waiters = 3
@@ -123,16 +123,16 @@ func trySearch(ctx context.Context, client *baton.Client, name string) error {
 	return nil
 }
 
-func refusal(check string, err error, remedy string) checkup.Finding {
+func refusal(check string, err error, remedy string) driver.Finding {
 	if errors.Is(err, baton.ErrUnsafe) {
 		check, remedy = "safety", "" // the error ends with its remedy
 	}
 	// What comes before is the trial lock's name.
 	_, detail, _ := strings.Cut(err.Error(), `": `)
-	return checkup.Finding{Level: checkup.Fail, Check: check, Detail: cmp.Or(detail, err.Error()), Remedy: remedy}
+	return driver.Finding{Level: driver.Fail, Check: check, Detail: cmp.Or(detail, err.Error()), Remedy: remedy}
 }
 
-func report(findings []checkup.Finding) error {
+func report(findings []driver.Finding) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	var verdict error
 	for _, f := range findings {
@@ -140,7 +140,7 @@ func report(findings []checkup.Finding) error {
 		if f.Remedy != "" {
 			fmt.Fprintf(table, "\t\tremedy: %s\n", printable(f.Remedy))
 		}
-		if f.Level == checkup.Fail {
+		if f.Level == driver.Fail {
 			verdict = &exit{status: exitUnavailable, reason: errors.New("locks would be refused")}
 		}
 	}

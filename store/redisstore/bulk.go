@@ -3,12 +3,12 @@ package redisstore
 import (
 	"context"
 
-	"github.com/batonlock/baton/internal/bulk"
+	"github.com/batonlock/baton/driver"
 )
 
-var _ bulk.Session = (*session)(nil)
+var _ driver.Batcher = (*session)(nil)
 
-func (s *session) TryAll(ctx context.Context, batch []bulk.Request) {
+func (s *session) TryAll(ctx context.Context, batch []driver.Request) {
 	s.doTogether(ctx, len(batch),
 		func(i int) (*op, error) {
 			return s.newAcquire(&batch[i].Claim, false), s.layout.admit(s.keys, &batch[i].Claim)
@@ -21,7 +21,7 @@ func (s *session) TryAll(ctx context.Context, batch []bulk.Request) {
 		})
 }
 
-func (s *session) ReleaseAll(ctx context.Context, batch []bulk.Request) {
+func (s *session) ReleaseAll(ctx context.Context, batch []driver.Request) {
 	s.doTogether(ctx, len(batch),
 		func(i int) (*op, error) {
 			return s.newOp(releaseKind(batch[i].How), &batch[i].Claim), s.layout.admit(s.keys, &batch[i].Claim)

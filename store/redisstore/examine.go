@@ -9,24 +9,25 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/checkup"
 	"github.com/batonlock/baton/internal/detach"
 )
 
 const examineWait = 2 * time.Second
 
-var _ checkup.Examiner = (*session)(nil)
+var _ driver.Examiner = (*session)(nil)
 
-func (s *session) Examine(ctx context.Context) []checkup.Finding {
+func (s *session) Examine(ctx context.Context) []driver.Finding {
 	primaries, err := detach.Call(ctx, readLimit, func() ([]*redis.Client, error) { return s.primaries(ctx) })
 	if err != nil {
-		return []checkup.Finding{checkup.Warning("servers", err.Error(), "check that every primary is up")}
+		return []driver.Finding{checkup.Warning("servers", err.Error(), "check that every primary is up")}
 	}
-	findings := []checkup.Finding{s.examinePubSub(ctx)}
+	findings := []driver.Finding{s.examinePubSub(ctx)}
 	for _, rdb := range primaries {
-		found, err := detach.Call(ctx, readLimit, func() ([]checkup.Finding, error) { return s.examineServer(ctx, rdb) })
+		found, err := detach.Call(ctx, readLimit, func() ([]driver.Finding, error) { return s.examineServer(ctx, rdb) })
 		if err != nil {
-			found = []checkup.Finding{checkup.Warning("settings", "cannot be read: "+err.Error(), "grant +info and +time")}
+			found = []driver.Finding{checkup.Warning("settings", "cannot be read: "+err.Error(), "grant +info and +time")}
 		}
 		for _, f := range found {
 			if s.keys.cluster {
@@ -38,7 +39,7 @@ func (s *session) Examine(ctx context.Context) []checkup.Finding {
 	return findings
 }
 
-func (s *session) examinePubSub(ctx context.Context) checkup.Finding {
+func (s *session) examinePubSub(ctx context.Context) driver.Finding {
 	ctx, cancel := context.WithTimeout(ctx, examineWait)
 	defer cancel()
 	_, err := detach.Call(ctx, readLimit, func() (*redis.Message, error) {
@@ -59,7 +60,7 @@ func (s *session) examinePubSub(ctx context.Context) checkup.Finding {
 	return checkup.Fine("pub/sub", "messages arrive")
 }
 
-func (s *session) examineServer(ctx context.Context, rdb *redis.Client) ([]checkup.Finding, error) {
+func (s *session) examineServer(ctx context.Context, rdb *redis.Client) ([]driver.Finding, error) {
 	info := rdb.InfoMap(ctx)
 	if err := info.Err(); err != nil {
 		return nil, err
@@ -69,10 +70,10 @@ func (s *session) examineServer(ctx context.Context, rdb *redis.Client) ([]check
 	if err != nil {
 		return nil, err
 	}
-	return []checkup.Finding{s.examineReplicas(info), examinePersistence(info), examineEviction(info), checkup.Clock(clock, sent)}, nil
+	return []driver.Finding{s.examineReplicas(info), examinePersistence(info), examineEviction(info), checkup.Clock(clock, sent)}, nil
 }
 
-func (s *session) examineReplicas(info *redis.InfoCmd) checkup.Finding {
+func (s *session) examineReplicas(info *redis.InfoCmd) driver.Finding {
 	online := 0
 	for _, value := range info.Val()["Replication"] {
 		if strings.Contains(value, "state=online") {
@@ -92,14 +93,14 @@ func (s *session) examineReplicas(info *redis.InfoCmd) checkup.Finding {
 	return checkup.Fine("replicas", fmt.Sprintf("%d online, and grants wait for %d", online, max(s.replicas, 1)))
 }
 
-func examinePersistence(info *redis.InfoCmd) checkup.Finding {
+func examinePersistence(info *redis.InfoCmd) driver.Finding {
 	if info.Item("Persistence", "aof_enabled") == "1" {
 		return checkup.Fine("persistence", "append-only file")
 	}
 	return checkup.Warning("persistence", "no append-only file, so a restart forgets holds whose process has ended", "set appendonly yes")
 }
 
-func examineEviction(info *redis.InfoCmd) checkup.Finding {
+func examineEviction(info *redis.InfoCmd) driver.Finding {
 	policy := info.Item("Memory", "maxmemory_policy")
 	if limit, _ := strconv.ParseInt(info.Item("Memory", "maxmemory"), 10, 64); limit == 0 || policy == "noeviction" {
 		return checkup.Fine("eviction", "keys are never evicted")

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
-	"github.com/batonlock/baton/internal/bulk"
 	"github.com/batonlock/baton/internal/testenv"
 )
 
@@ -33,9 +32,9 @@ func TestTriesOnOneNameShareAnAnswer(t *testing.T) {
 		return driver.Claim{Name: name, ID: rand.Text(), Owner: driver.Owner{Label: rand.Text()}, Life: time.Hour}
 	}
 	// tryAll tries the claims in one batch, of which so many must reach the server.
-	tryAll := func(sent int64, claims ...driver.Claim) []bulk.Request {
+	tryAll := func(sent int64, claims ...driver.Claim) []driver.Request {
 		t.Helper()
-		batch := make([]bulk.Request, len(claims))
+		batch := make([]driver.Request, len(claims))
 		for i, c := range claims {
 			batch[i].Claim = c
 		}
@@ -45,7 +44,7 @@ func TestTriesOnOneNameShareAnAnswer(t *testing.T) {
 		}
 		return batch
 	}
-	refusedBy := func(holder bulk.Request, refused ...bulk.Request) {
+	refusedBy := func(holder driver.Request, refused ...driver.Request) {
 		t.Helper()
 		for _, r := range refused {
 			shown := r.Status.Holders

@@ -9,10 +9,10 @@ import (
 	"github.com/batonlock/baton/internal/checkup"
 )
 
-var _ checkup.Examiner = (*session)(nil)
+var _ driver.Examiner = (*session)(nil)
 
-func (s *session) Examine(ctx context.Context) []checkup.Finding {
-	findings, err := call(ctx, s, func() ([]checkup.Finding, error) {
+func (s *session) Examine(ctx context.Context) []driver.Finding {
+	findings, err := call(ctx, s, func() ([]driver.Finding, error) {
 		c, err := s.connFor(driver.DefaultLease)
 		if err != nil {
 			return nil, err
@@ -21,15 +21,15 @@ func (s *session) Examine(ctx context.Context) []checkup.Finding {
 		if err != nil {
 			return nil, err
 		}
-		return []checkup.Finding{examineTimeout(c.sessionTimeout()), checkup.Clock(time.UnixMilli(now.ms), now.sent)}, nil
+		return []driver.Finding{examineTimeout(c.sessionTimeout()), checkup.Clock(time.UnixMilli(now.ms), now.sent)}, nil
 	})
 	if err != nil {
-		return []checkup.Finding{checkup.Warning("settings", "cannot be read: "+err.Error(), "check that the ensemble has a leader")}
+		return []driver.Finding{checkup.Warning("settings", "cannot be read: "+err.Error(), "check that the ensemble has a leader")}
 	}
 	return findings
 }
 
-func examineTimeout(negotiated time.Duration) checkup.Finding {
+func examineTimeout(negotiated time.Duration) driver.Finding {
 	const check = "session timeout"
 	if negotiated != driver.DefaultLease {
 		return checkup.Warning(check, fmt.Sprintf("%v was negotiated, and is the lease in place of %v", negotiated, driver.DefaultLease),
