@@ -19,6 +19,10 @@ var (
 // the store keeps until it lets go or its deadline comes.
 var ErrRevoked = fmt.Errorf("%w: revoked by a forced release", ErrLost)
 
+// ErrNotSent is the ErrUnavailable of a request that surely never reached the
+// store. A store need not use it, but the client then has nothing to undo.
+var ErrNotSent = fmt.Errorf("%w: the request was not sent", ErrUnavailable)
+
 // Unavailable wraps err so that it matches ErrUnavailable.
 func Unavailable(err error) error {
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)

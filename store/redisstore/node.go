@@ -16,7 +16,7 @@ import (
 
 // A node is one primary, as one session knows it.
 type node struct {
-	requests, extensions, inspections batcher
+	requests, extensions, inspections *batcher
 	session                           *session
 	patient                           link
 	plain, sharded                    *subscriber // in a Cluster
@@ -31,9 +31,7 @@ func newNode(s *session, rdb *redis.Client) *node {
 	n := &node{session: s, plain: newSubscriber(s.open, rdb, false), sharded: newSubscriber(s.open, rdb, true)}
 	n.patient.init(s.open, rdb, callTimeout)
 	n.hasty.init(s.open, rdb, hotTimeout)
-	n.requests.init(s.open, n.send)
-	n.extensions.init(s.open, n.send)
-	n.inspections.init(s.open, n.send)
+	n.requests, n.extensions, n.inspections = newBatcher(s.open, n.send), newBatcher(s.open, n.send), newBatcher(s.open, n.send)
 	n.view.Store(s.newView(facts{run: noRun, voucher: noVoucher}))
 	return n
 }
@@ -43,11 +41,11 @@ func newNode(s *session, rdb *redis.Client) *node {
 func (n *node) batcher(o *op) *batcher {
 	switch o.kind {
 	case renew:
-		return &n.extensions
+		return n.extensions
 	case inspect:
-		return &n.inspections
+		return n.inspections
 	}
-	return &n.requests
+	return n.requests
 }
 
 // once is a command that go-redis must not resend. Only the baton client does

@@ -12,6 +12,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/detach"
+	"github.com/batonlock/baton/internal/groupcommit"
 )
 
 // redirectFor is how long an operation follows a slot that is moving.
@@ -118,12 +119,18 @@ func (s *session) submit(ctx context.Context, o *op) error {
 	if err != nil {
 		return err
 	}
-	return n.batcher(o).submit(ctx, o)
+	return n.batcher(o).Do(ctx, o)
 }
 
 // doTogether is do for count operations, of which those on one node share its next
 // calls. done gets each result in order, and must not keep the operation.
 func (s *session) doTogether(ctx context.Context, count int, newOp func(i int) (*op, error), done func(i int, o *op, err error)) {
+	type member struct {
+		op      *op
+		err     error
+		batcher *batcher // nil once it is submitted, or if it cannot be
+		ticket  groupcommit.Ticket[*op]
+	}
 	members := make([]member, count)
 	for i := range members {
 		m := &members[i]
@@ -135,17 +142,29 @@ func (s *session) doTogether(ctx context.Context, count int, newOp func(i int) (
 			m.batcher = n.batcher(m.op)
 		}
 	}
+	ops := make([]*op, 0, count)
 	for i := range members {
-		if m := &members[i]; m.err == nil && m.batch == nil {
-			m.batcher.submitAll(members[i:])
+		b := members[i].batcher
+		if b == nil {
+			continue
+		}
+		ops = ops[:0]
+		for _, m := range members[i:] {
+			if m.batcher == b {
+				ops = append(ops, m.op)
+			}
+		}
+		for j, tickets := i, b.Submit(ops); len(tickets) > 0; j++ {
+			if m := &members[j]; m.batcher == b {
+				m.batcher, m.ticket, tickets = nil, tickets[0], tickets[1:]
+			}
 		}
 	}
-	var gaveUp error
 	for i, m := range members {
-		if m.err == nil && gaveUp == nil {
-			gaveUp = m.batch.await(ctx)
+		if m.err == nil {
+			m.err = m.ticket.Wait(ctx)
 		}
-		if m.err = cmp.Or(m.err, gaveUp); m.err == nil {
+		if m.err == nil {
 			m.err = s.follow(ctx, m.op)
 		}
 		if done(i, m.op, m.err); m.err == nil {
@@ -159,7 +178,9 @@ func (s *session) doTogether(ctx context.Context, count int, newOp func(i int) (
 func (s *session) follow(ctx context.Context, o *op) error {
 	if o.err != nil {
 		for start := time.Now(); o.err != nil && s.again(ctx, o.err, start); {
-			if err := s.submit(ctx, o); err != nil {
+			if err := s.submit(ctx, o); errors.Is(err, driver.ErrNotSent) {
+				return driver.Unavailable(ctx.Err()) // it was sent the first time
+			} else if err != nil {
 				return err
 			}
 		}
