@@ -91,7 +91,10 @@ func (s *session) connect(k *claim) error {
 	if k.spec.Fixed {
 		lease = driver.DefaultLease // it is leased only while it waits
 	}
-	c, err := s.connFor(lease)
+	c, err := s.reserve(k, lease)
+	if err == nil {
+		err = c.await()
+	}
 	if err != nil {
 		return err
 	}

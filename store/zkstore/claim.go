@@ -37,14 +37,16 @@ type claim struct {
 	watching []string
 
 	// Guarded by session.mu.
-	keep     time.Time // a holder's node is removed after this
-	doomed   bool      // it holds no more, and its node is to be removed
-	evicted  bool      // a removal is under way
-	probed   bool      // its own node is watched
-	next     *claim    // a waiter behind, which watches nothing
-	heir     node      // the node of next, if no other is in between
-	trailing bool      // it waits behind an earlier claim of the session, with others in between
-	handed   bool      // the claim ahead has passed the lock on to it
+	reservedOn *pooled   // whose pathBudget it uses
+	reserved   int       // how much of that
+	keep       time.Time // a holder's node is removed after this
+	doomed     bool      // it holds no more, and its node is to be removed
+	evicted    bool      // a removal is under way
+	probed     bool      // its own node is watched
+	next       *claim    // a waiter behind, which watches nothing
+	heir       node      // the node of next, if no other is in between
+	trailing   bool      // it waits behind an earlier claim of the session, with others in between
+	handed     bool      // the claim ahead has passed the lock on to it
 }
 
 func (k *claim) path() string { return k.line.dir + "/" + k.node.name }
@@ -129,6 +131,7 @@ func (s *session) forget(k *claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k.doomed = true
+	k.unreserve()
 	if s.claims[k.spec.ID] == k {
 		delete(s.claims, k.spec.ID)
 		if k.line.size--; k.line.size == 0 {

@@ -37,7 +37,7 @@ func (c *conn) enqueue(dir string, spec driver.Claim) (n node, zxid int64, alone
 // dir if this conn made it and nobody has written it since, as its Stat also
 // counts the children. Any other dir may have a program's data, and is left alone.
 func (c *conn) createIn(dir string, spec driver.Claim) (n node, zxid int64, alone bool, err error) {
-	n = node{id: spec.ID, kind: leased, mode: spec.Mode, permits: spec.Permits, limit: spec.Limit}
+	n = leasedNode(spec)
 	var ch change
 	ch.create(dir+"/"+c.store.stem(n), recordOf(spec), zk.FlagEphemeral|zk.FlagSequence, c.store.acl)
 	d, known := c.takeDir(dir)

@@ -366,7 +366,7 @@ func expiredPermitSetsNoLimit(s *scene) {
 func sessionsAreBounded(s *scene) {
 	session, _ := s.session()
 	op, owners := operator(s.T, s.z.Addr), map[int64]bool{}
-	for i := range 3 * maxConns {
+	for i := range 3 * maxLeases {
 		c := newClaim()
 		c.Mode, c.Life = driver.Shared, clamp+time.Duration(i)*time.Second
 		if !s.holds(session, c) {
@@ -378,8 +378,8 @@ func sessionsAreBounded(s *scene) {
 		ok(s.T, err)
 		owners[stat.EphemeralOwner] = true
 	}
-	if len(owners) != maxConns {
-		s.Fatalf("%d leases took %d sessions, want %d", 3*maxConns, len(owners), maxConns)
+	if len(owners) != maxLeases {
+		s.Fatalf("%d leases took %d sessions, want %d", 3*maxLeases, len(owners), maxLeases)
 	}
 }
 

@@ -57,6 +57,11 @@ type node struct {
 	permits, limit int
 }
 
+// leasedNode is the claim's first node, before it has a place.
+func leasedNode(c driver.Claim) node {
+	return node{id: c.ID, kind: leased, mode: c.Mode, permits: c.Permits, limit: c.Limit}
+}
+
 func (s *Store) clock() string { return s.root + "/" + clockNode }
 
 func (s *Store) dir(name string) string { return s.root + "/" + escape(name) }

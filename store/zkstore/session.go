@@ -13,10 +13,6 @@ import (
 const (
 	// callWait bounds a call whose context does not.
 	callWait = 5 * time.Second
-	// maxConns bounds a client's ZooKeeper sessions, of which each lease wants one.
-	maxConns = 8
-	// maxTimeout is the longest session timeout that is asked for.
-	maxTimeout = time.Hour
 	// closeWait is how long Close lets a sweep go on.
 	closeWait = 250 * time.Millisecond
 )
@@ -29,23 +25,18 @@ type session struct {
 
 	mu      sync.Mutex // guards the rest, and what lines and claims say it does
 	closed  bool
-	conns   map[time.Duration]*pooled // by the timeout asked for
-	claims  map[string]*claim         // by id
-	lines   map[string]*line          // by name
+	conns   []*pooled
+	claims  map[string]*claim // by id
+	lines   map[string]*line  // by name
 	tidying bool
 	sweeper sweeper
-}
-
-type pooled struct {
-	*conn
-	used time.Time
 }
 
 func newSession(store *Store, l driver.Listener) *session {
 	return &session{
 		store: store, listener: l,
 		sweeper: sweeper{due: time.Now().Add(sweepEvery)},
-		conns:   map[time.Duration]*pooled{}, claims: map[string]*claim{}, lines: map[string]*line{},
+		claims:  map[string]*claim{}, lines: map[string]*line{},
 	}
 }
 
@@ -58,55 +49,11 @@ func call[T any](ctx context.Context, s *session, op func() (T, error)) (T, erro
 	return result, s.store.classify(err)
 }
 
-// connFor returns a ready conn whose timeout suits lease. Any will do for a
-// lease of zero. A conn with another timeout is as safe, since deadlines come
-// from the negotiated one.
-func (s *session) connFor(lease time.Duration) (*conn, error) {
-	c, err := s.pick(lease)
-	if err != nil {
-		return nil, err
-	}
-	return c, c.await()
-}
-
-func (s *session) pick(lease time.Duration) (*conn, error) {
-	want := driver.DefaultLease
-	if lease > 0 {
-		want = (min(lease, maxTimeout) + time.Second - 1).Truncate(time.Second)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil, errEnded
-	}
-	var nearest time.Duration
-	for timeout, c := range s.conns {
-		if c.ended() {
-			delete(s.conns, timeout)
-		} else if nearest == 0 || (timeout-want).Abs() < (nearest-want).Abs() {
-			nearest = timeout
-		}
-	}
-	if nearest == 0 || nearest != want && lease > 0 && len(s.conns) < maxConns {
-		c, err := connect(s.store, want, s.listener.Check, s.listener.CheckAll)
-		if err != nil {
-			return nil, err
-		}
-		nearest, s.conns[want] = want, &pooled{conn: c}
-		if !s.tidying {
-			s.tidying = true
-			go s.tidy()
-		}
-	}
-	s.conns[nearest].used = time.Now()
-	return s.conns[nearest].conn, nil
-}
-
 // synced returns the conn of k, or any if k is nil or has none, after a sync.
 func (s *session) synced(k *claim) (c *conn, now reading, err error) {
 	if k != nil && k.conn != nil && !k.conn.ended() {
 		c = k.conn
-	} else if c, err = s.pick(0); err != nil {
+	} else if c, err = s.connFor(0); err != nil {
 		return nil, now, err
 	}
 	now, err = c.sync()

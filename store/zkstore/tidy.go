@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"slices"
 	"time"
 
 	"github.com/batonlock/baton/driver"
@@ -28,17 +29,19 @@ func (s *session) tidy() {
 				go s.evict(k)
 			}
 		}
-		for timeout, c := range s.conns {
+		s.conns = slices.DeleteFunc(s.conns, func(c *pooled) bool {
 			if inUse[c.conn] {
 				c.used = now
 			}
 			if c.ended() || now.Sub(c.used) > idleFor {
-				delete(s.conns, timeout)
 				go c.finish()
-			} else if now.After(s.sweeper.due) {
+				return true
+			}
+			if now.After(s.sweeper.due) {
 				s.startSweep(c.conn)
 			}
-		}
+			return false
+		})
 		more = !s.closed && len(s.conns)+len(s.claims) > 0
 		s.tidying = more
 		s.mu.Unlock()
