@@ -3,8 +3,9 @@
 //
 // A store keeps one ordered queue of claims for each name. A claim holds when
 // it fits with every claim ahead of it. Validation, waiting, resending, renewal
-// and loss belong to the client, so no method here waits for a lock. Package
-// drivertest checks a store against this contract.
+// and loss belong to the client, so no method here waits for a lock. Package queue
+// implements the rule for any store that can update one row atomically, and
+// package drivertest checks a store against this contract.
 package driver
 
 import (
@@ -35,8 +36,9 @@ type Store interface {
 type Session interface {
 	// Acquire grants the claim if it fits. If not, and queue is set, the claim
 	// joins the queue or keeps its place. A claim that already holds gets its
-	// full Life and MinHold, and keeps its fence. ErrLost means that this id
-	// can hold no more.
+	// full Life again, and keeps its fence. Its MinHold counts from the first
+	// Acquire that reported the grant, and no later one restarts it. ErrLost
+	// means that this id can hold no more.
 	Acquire(ctx context.Context, c Claim, queue bool) (Status, error)
 
 	// Renew raises the deadlines of holding claims, and never lowers one. It
@@ -113,7 +115,9 @@ type Status struct {
 	Ticket int64
 	// Recheck, unless zero, is how soon the client must call Acquire again for
 	// its first waiter on this name. That call keeps all of the session's
-	// waiters on the name alive.
+	// waiters on the name alive. It is no later than the end of a holder in the
+	// way. If such an end comes closer than the first waiter was told, as when a
+	// holder lets go and its minimum hold stays, the store calls Listener.Check.
 	Recheck time.Duration
 	// Pause, unless zero, is how long the store will grant nothing, and
 	// PauseReason says why.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
-	"github.com/batonlock/baton/internal/embedded"
+	"github.com/batonlock/baton/driver/queue"
 )
 
 const (
@@ -24,35 +24,7 @@ const (
 func (s *Store) Open(l driver.Listener) driver.Session {
 	// In lower case, since it names a file.
 	p := &participant{store: s, id: strings.ToLower(rand.Text()), listener: l}
-	return session{
-		Session: embedded.NewSession(p.id, backend{p, patience}),
-		hasty:   embedded.NewSession(p.id, backend{p, batchPatience}),
-	}
-}
-
-type session struct {
-	driver.Session
-	hasty driver.Session
-}
-
-// Renew does not let a name that is stuck cost the others their leases.
-func (s session) Renew(ctx context.Context, batch []driver.Renewal) {
-	stuck := map[string]error{}
-	via := s.Session
-	for i := range batch {
-		if batch[i].Claim.Name != batch[0].Claim.Name {
-			via = s.hasty
-		}
-	}
-	for i := range batch {
-		r := &batch[i]
-		if r.Err = stuck[r.Claim.Name]; r.Err != nil {
-			continue
-		}
-		if via.Renew(ctx, batch[i:i+1]); errors.Is(r.Err, errStuck) {
-			stuck[r.Claim.Name] = r.Err
-		}
-	}
+	return queue.NewSession(p.id, p)
 }
 
 // A participant is the state of one session.
@@ -69,13 +41,36 @@ type participant struct {
 	closed bool
 }
 
-// backend implements embedded.Backend.
+// Update does not let a name that is stuck cost the others their leases.
+func (p *participant) Update(ctx context.Context, requests []queue.Request) []queue.Reply {
+	b := backend{p, patience}
+	for _, r := range requests {
+		if r.Name != requests[0].Name {
+			b.patience = batchPatience
+		}
+	}
+	replies, stuck := make([]queue.Reply, len(requests)), map[string]error{}
+	for i, r := range requests {
+		err := stuck[r.Name]
+		if err == nil {
+			err = b.Update(ctx, r.Name, func(tx *queue.Tx) { replies[i] = r.Apply(tx) })
+		}
+		if errors.Is(err, errStuck) {
+			stuck[r.Name] = err
+		}
+		if err != nil {
+			replies[i] = queue.Reply{Err: err}
+		}
+	}
+	return replies
+}
+
 type backend struct {
 	*participant
 	patience time.Duration
 }
 
-func (b backend) Update(ctx context.Context, name string, step func(*embedded.Tx)) error {
+func (b backend) Update(ctx context.Context, name string, step func(*queue.Tx)) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -100,7 +95,7 @@ func isSessionID(id string) bool {
 	return strings.Trim(id, "abcdefghijklmnopqrstuvwxyz234567") == ""
 }
 
-func (b backend) update(ctx context.Context, name string, step func(*embedded.Tx)) ([]embedded.Notice, error) {
+func (b backend) update(ctx context.Context, name string, step func(*queue.Tx)) ([]queue.Notice, error) {
 	giveUp := time.Now().Add(b.patience)
 	done, err := b.turns.take(ctx, name, giveUp)
 	if err != nil {
@@ -114,11 +109,11 @@ func (b backend) update(ctx context.Context, name string, step func(*embedded.Tx
 	defer c.unlock()
 
 	f := fences{store: b.store, giveUp: giveUp}
-	tx := embedded.Tx{Next: func() int64 { return f.next(ctx) }}
+	tx := queue.Tx{NoLateRequests: true, Next: func() int64 { return f.next(ctx) }}
 	err = b.store.change(c, func(snap *snapshot, now time.Time) error {
-		snap.name, tx.Queue, tx.Now = name, &snap.queue, now
+		tx.Queue, tx.Now = &snap.queue, now
 		step(&tx)
-		if _, waits := snap.queue.Sessions[b.id]; waits && f.err == nil {
+		if snap.queue.Waits(b.id) && f.err == nil {
 			return b.listen() // before anyone can see the waiter
 		}
 		return f.err
@@ -179,8 +174,9 @@ func (s *Store) nameIn(ctx context.Context, file string) (name string, err error
 	if err != nil {
 		return "", unlessMissing(err)
 	}
-	if snap, err := decodeSnapshot(value); err == nil {
-		return snap.name, nil
+	var snap snapshot
+	if snap.decode(value) == nil {
+		return snap.queue.Name, nil
 	}
 	return s.tidy(ctx, file, time.Now().Add(patience))
 }

@@ -93,8 +93,8 @@ func (s *Store) sweepFile(file string) {
 		if err != nil {
 			return
 		}
-		snap, err := decodeSnapshot(value)
-		if err != nil || snap.boot != s.boot || !snap.queue.Expiry().After(s.stamp().now) {
+		var snap snapshot
+		if snap.decode(value) != nil || snap.boot != s.boot || !snap.queue.Expiry().After(s.stamp().now) {
 			_, _ = s.tidy(context.Background(), file, time.Time{})
 		}
 	}
@@ -108,7 +108,7 @@ func (s *Store) tidy(ctx context.Context, file string, giveUp time.Time) (name s
 	}
 	defer c.unlock()
 	err = s.change(c, func(snap *snapshot, _ time.Time) error {
-		name = snap.name
+		name = snap.queue.Name
 		return nil
 	})
 	return name, err

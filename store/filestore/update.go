@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/batonlock/baton/internal/embedded"
+	"github.com/batonlock/baton/driver/queue"
 )
 
 // origin is the time that stands for an uptime of zero.
@@ -40,12 +40,12 @@ func (s *snapshot) carryOver(to stamp) {
 			}
 		}
 	}
-	s.queue.Waiters, s.queue.Sessions = nil, nil
+	s.queue = queue.Queue{Name: s.queue.Name, Holders: s.queue.Holders}
 }
 
 // outlivesBoot reports whether the queue must survive a power loss.
-func outlivesBoot(q *embedded.Queue, now time.Time) bool {
-	return slices.ContainsFunc(q.Holders, func(r embedded.Record) bool {
+func outlivesBoot(q *queue.Queue, now time.Time) bool {
+	return slices.ContainsFunc(q.Holders, func(r queue.Record) bool {
 		return r.Claim.Fixed && r.Deadline.After(now) || r.NotBefore.After(now)
 	})
 }
@@ -55,7 +55,7 @@ func outlivesBoot(q *embedded.Queue, now time.Time) bool {
 func (s *Store) change(c *cell, step func(*snapshot, time.Time) error) (err error) {
 	var snap snapshot
 	if c.value != nil {
-		if snap, err = decodeSnapshot(c.value); err != nil {
+		if err = snap.decode(c.value); err != nil {
 			return unsafeFile(c.file.Name(), err)
 		}
 	}
@@ -70,8 +70,8 @@ func (s *Store) change(c *cell, step func(*snapshot, time.Time) error) (err erro
 	}
 	before := snap.stamp
 	snap.stamp = at
-	value := snap.encode()
-	if before.boot == at.boot && bytes.Equal(value[len(at.encode()):], bytes.TrimPrefix(c.value, before.encode())) {
+	value := snap.appendTo(nil)
+	if before.boot == at.boot && bytes.Equal(value[len(at.appendTo(nil)):], bytes.TrimPrefix(c.value, before.appendTo(nil))) {
 		return nil // only the stamp would change
 	}
 	return c.write(value, durable || outlivesBoot(&snap.queue, at.now))

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
-	"github.com/batonlock/baton/internal/embedded"
+	"github.com/batonlock/baton/driver/queue"
 )
 
 // A Store is an empty set of locks, made by [New].
@@ -25,7 +25,7 @@ type Store struct {
 }
 
 type lock struct {
-	queue   embedded.Queue
+	queue   queue.Queue
 	sweeper *time.Timer // drops a queue that nobody comes back to
 }
 
@@ -40,7 +40,7 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners[id] = l
-	return embedded.NewSession(id, backend{s, id})
+	return queue.NewSession(id, backend{s, id})
 }
 
 func (s *Store) next() int64 {
@@ -48,7 +48,19 @@ func (s *Store) next() int64 {
 	return s.counter
 }
 
-func (s *Store) update(name string, step func(*embedded.Tx)) {
+// update takes one step on a queue, and then delivers its notices.
+func (s *Store) update(name string, step func(*queue.Tx)) {
+	for _, n := range s.commit(name, step) {
+		s.mu.Lock()
+		listener := s.listeners[n.Session]
+		s.mu.Unlock()
+		if listener != nil {
+			listener.Check(n.ID)
+		}
+	}
+}
+
+func (s *Store) commit(name string, step func(*queue.Tx)) []queue.Notice {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.locks[name]
@@ -56,7 +68,7 @@ func (s *Store) update(name string, step func(*embedded.Tx)) {
 		l = &lock{}
 		s.locks[name] = l
 	}
-	tx := embedded.Tx{Queue: &l.queue, Now: time.Now(), Next: s.next}
+	tx := queue.Tx{Queue: &l.queue, Now: time.Now(), Next: s.next, NoLateRequests: true}
 	step(&tx)
 
 	switch expiry := l.queue.Expiry(); {
@@ -66,15 +78,11 @@ func (s *Store) update(name string, step func(*embedded.Tx)) {
 			l.sweeper.Stop()
 		}
 	case l.sweeper == nil:
-		l.sweeper = time.AfterFunc(expiry.Sub(tx.Now), func() { s.update(name, func(*embedded.Tx) {}) })
+		l.sweeper = time.AfterFunc(expiry.Sub(tx.Now), func() { s.update(name, func(*queue.Tx) {}) })
 	default:
 		l.sweeper.Reset(expiry.Sub(tx.Now))
 	}
-	for _, n := range tx.Notices {
-		if listener := s.listeners[n.Session]; listener != nil {
-			listener.Check(n.ID)
-		}
-	}
+	return tx.Notices
 }
 
 type backend struct {
@@ -82,9 +90,12 @@ type backend struct {
 	session string
 }
 
-func (b backend) Update(_ context.Context, name string, step func(*embedded.Tx)) error {
-	b.store.update(name, step)
-	return nil
+func (b backend) Update(_ context.Context, requests []queue.Request) []queue.Reply {
+	replies := make([]queue.Reply, len(requests))
+	for i, r := range requests {
+		b.store.update(r.Name, func(tx *queue.Tx) { replies[i] = r.Apply(tx) })
+	}
+	return replies
 }
 
 func (b backend) Names(_ context.Context, prefix string) iter.Seq2[string, error] {

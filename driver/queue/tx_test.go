@@ -1,4 +1,4 @@
-package embedded
+package queue
 
 import (
 	"fmt"
@@ -35,16 +35,19 @@ type world struct {
 	*testing.T
 	random  *rand.Rand
 	queue   Queue
+	replica Queue // decoded from queue, over and over
 	now     time.Time
 	counter int64
 
-	claims   []driver.Claim
-	arrival  map[string]int       // of each claim that is in the queue
-	arrivals int                  // so far
-	fences   map[string]int64     // of each holder
-	highest  int64                // fence so far
-	promised map[string]time.Time // a holder must stay until then
-	handed   int                  // grants to waiters
+	claims    []driver.Claim
+	arrival   map[string]int       // of each claim that is in the queue
+	arrivals  int                  // so far
+	fences    map[string]int64     // of each holder
+	highest   int64                // fence so far
+	promised  map[string]time.Time // a holder must stay until then
+	confirmed map[int64]time.Time  // when each fence was first reported
+	asksAt    map[string]time.Time // when each waiter will ask again
+	handed    int                  // grants to waiters
 }
 
 func sessionOf(c driver.Claim) string { return c.Owner.Label }
@@ -78,7 +81,7 @@ func (w *world) act(tx *Tx) {
 	case 3, 4, 5:
 		w.acquire(tx, c)
 	case 6:
-		if left, err := tx.renew(sessionOf(c), c.ID, c.Life); err == nil {
+		if left, err := tx.Renew(sessionOf(c), c.ID, c.Life); err == nil {
 			if left < c.Life {
 				w.Fatalf("renewed for %v, want %v", left, c.Life)
 			}
@@ -86,46 +89,57 @@ func (w *world) act(tx *Tx) {
 		}
 	case 7:
 		if c.Mode == driver.Exclusive {
-			_ = tx.downgrade(c.ID)
+			_ = tx.Downgrade(c.ID)
 		}
 	case 8:
 		now := w.random.IntN(2) == 0
-		if tx.revoke(c.ID, now); now || c.Fixed {
+		if tx.Revoke(c.ID, now); now || c.Fixed {
 			delete(w.promised, c.ID)
 		}
 	default:
-		_ = tx.release(sessionOf(c), c.ID, driver.Leave{})
+		_ = tx.Release(sessionOf(c), c.ID, driver.Leave{Unsure: w.random.IntN(4) == 0})
 		delete(w.promised, c.ID)
 	}
 }
 
 func (w *world) acquire(tx *Tx, c driver.Claim) {
-	if status, err := tx.acquire(sessionOf(c), c, w.random.IntN(4) > 0); err == nil && status.Fence != 0 {
+	if status, err := tx.Acquire(sessionOf(c), c, w.random.IntN(4) > 0); err == nil && status.Fence != 0 {
 		w.promised[c.ID] = w.now.Add(c.Life)
-		if r := w.queue.Holders[find(w.queue.Holders, c.ID)]; c.MinHold > 0 && r.NotBefore.Before(w.now.Add(c.MinHold)) {
-			w.Fatalf("claim %s did not get its full minimum hold", c.ID)
+		if _, repeated := w.confirmed[status.Fence]; !repeated {
+			w.confirmed[status.Fence] = w.now
 		}
+		if r := w.queue.holder(c.ID); c.MinHold > 0 && !r.NotBefore.Equal(w.confirmed[status.Fence].Add(c.MinHold)) {
+			w.Fatalf("the minimum hold of claim %s does not count from its first confirmation", c.ID)
+		}
+	} else if status.Ticket != 0 {
+		w.asksAt[c.ID] = w.now.Add(status.Recheck)
 	}
 }
 
 // verify checks a settled queue against the one before.
 func (w *world) verify(tx *Tx) {
 	q := &w.queue
-	holders := claimsOf(q.Holders)
+	holders, waiters := claimsOf(q.Holders), q.waiters.records()
 	if !compatible(holders) {
 		w.Fatalf("conflicting holders: %+v", holders)
 	}
-	if len(q.Waiters) > 0 && compatible(append(holders, q.Waiters[0].Claim)) {
-		w.Fatalf("%+v waits, though it fits with %+v", q.Waiters[0].Claim, holders)
+	if len(waiters) > 0 && compatible(append(holders, waiters[0].Claim)) {
+		w.Fatalf("%+v waits, though it fits with %+v", waiters[0].Claim, holders)
+	}
+	for _, n := range tx.Notices {
+		w.asksAt[n.ID] = w.now
+	}
+	if len(waiters) > 0 && w.asksAt[waiters[0].Claim.ID].After(q.nextEnd()) {
+		w.Fatalf("%+v will sleep through the end of a holder", waiters[0].Claim)
 	}
 	for id, until := range w.promised {
-		if until.After(w.now) && find(q.Holders, id) < 0 {
+		if until.After(w.now) && q.holder(id) == nil {
 			w.Fatalf("claim %s was dropped %v early", id, until.Sub(w.now))
 		}
 	}
 
 	arrival, last := map[string]int{}, 0
-	for _, r := range slices.Concat(q.Holders, q.Waiters) {
+	for _, r := range slices.Concat(q.Holders, waiters) {
 		n, known := w.arrival[r.Claim.ID]
 		if !known {
 			w.arrivals++
@@ -146,7 +160,7 @@ func (w *world) verify(tx *Tx) {
 		}
 		if _, waited := w.arrival[c.ID]; waited && !held {
 			w.handed++
-			if !slices.Contains(tx.Notices, Notice{sessionOf(c), c.ID}) {
+			if !slices.ContainsFunc(tx.Notices, func(n Notice) bool { return n.Session == sessionOf(c) && n.ID == c.ID && n.Fence == c.Fence }) {
 				w.Fatalf("waiter %s was granted and not told", c.ID)
 			}
 		}
@@ -160,17 +174,33 @@ func (w *world) step(act func(*Tx)) {
 		w.counter++
 		return w.counter
 	}}
-	tx.settle()
+	tx.Inspect()
 	w.verify(tx)
+	tx.Notices = nil
 	act(tx)
-	tx.settle()
 	w.verify(tx)
+	w.verifyEncoding()
+}
+
+// verifyEncoding checks that what a queue keeps of earlier encodings is never stale.
+func (w *world) verifyEncoding() {
+	if w.random.IntN(3) > 0 {
+		return
+	}
+	data, _ := w.queue.AppendBinary(nil)
+	if err := w.replica.UnmarshalBinary(data); err != nil || !sameQueue(&w.replica, &w.queue) {
+		w.Fatalf("%+v was decoded as %+v, with error %v", w.queue, w.replica, err)
+	}
+	if w.random.IntN(4) == 0 {
+		w.queue, w.replica = w.replica, w.queue
+	}
 }
 
 func TestRandomHistoriesKeepExclusionOrderAndFences(t *testing.T) {
 	for seed := range uint64(50) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := &world{T: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), promised: map[string]time.Time{}}
+			w := &world{T: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), promised: map[string]time.Time{},
+				confirmed: map[int64]time.Time{}, asksAt: map[string]time.Time{}}
 			for range 400 {
 				w.now = w.now.Add(time.Duration(w.random.IntN(5)) * 100 * time.Millisecond)
 				w.step(w.act)
@@ -180,7 +210,7 @@ func TestRandomHistoriesKeepExclusionOrderAndFences(t *testing.T) {
 			}
 			w.now = times.Later(w.now, w.queue.Expiry())
 			w.step(func(*Tx) {})
-			if q := w.queue; len(q.Holders)+len(q.Waiters)+len(q.Sessions) > 0 {
+			if q := w.queue; len(q.Holders)+len(q.waiters.list)+len(q.sessions.byID)+len(q.tombstones.byID) > 0 {
 				t.Errorf("%+v is left after the queue's expiry", q)
 			}
 		})

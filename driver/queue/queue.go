@@ -1,0 +1,153 @@
+package queue
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/times"
+)
+
+// A Queue is all that is kept for one name. The zero Queue is a free lock. A
+// copy of a Queue shares memory with it, so only one of the two may be used.
+type Queue struct {
+	// Name is set by the first claim.
+	Name string
+	// Holders are in the order of their grants.
+	Holders []Record
+
+	waiters    waitList
+	sessions   deadlines // that each session's waiters share
+	tombstones deadlines // until which a released claim may not come back
+}
+
+// A Record is one claim in a Queue. Its times are on the store's clock.
+type Record struct {
+	Claim   driver.Claim
+	Session string    // which is told of changes
+	Ticket  int64     // of a waiter
+	Since   time.Time // when it joined the queue, and then when it was granted
+
+	Deadline  time.Time // of a holder; zero once it has let go
+	NotBefore time.Time // the end of its minimum hold; zero until that starts
+	Revoked   bool
+}
+
+// end returns when a holder leaves the queue.
+func (r *Record) end() time.Time { return times.Later(r.Deadline, r.NotBefore) }
+
+func (r *Record) entry(now time.Time) driver.Entry {
+	e := driver.Entry{Claim: r.Claim, Age: max(now.Sub(r.Since), 0), Revoked: r.Revoked}
+	e.Left, e.MinHold = max(r.Deadline.Sub(now), 0), max(r.NotBefore.Sub(now), 0)
+	return e
+}
+
+// Expiry returns the time from which the queue is as good as the zero Queue,
+// unless it is changed. The store may drop it then.
+func (q *Queue) Expiry() time.Time {
+	t := times.Later(q.sessions.latest, q.tombstones.latest)
+	for i := range q.Holders {
+		t = times.Later(t, q.Holders[i].end())
+	}
+	return t
+}
+
+// Waits reports whether the session has lately waited in a queue that still has
+// waiters. Such a session must be listening for notices.
+func (q *Queue) Waits(session string) bool { return q.sessions.has(session) }
+
+// holder returns nil if the claim is not among the holders.
+func (q *Queue) holder(id string) *Record {
+	for i := range q.Holders {
+		if q.Holders[i].Claim.ID == id {
+			return &q.Holders[i]
+		}
+	}
+	return nil
+}
+
+// fits reports whether c can hold beside the holders.
+func (q *Queue) fits(c *driver.Claim) bool {
+	if len(q.Holders) == 0 {
+		return c.Permits <= c.Limit
+	}
+	// The holders fit with each other, so one speaks for the mode of all.
+	if h := &q.Holders[0].Claim; c.Mode == driver.Exclusive || h.Mode != c.Mode || h.Limit != c.Limit {
+		return false
+	}
+	used := c.Permits
+	for i := 0; c.Mode == driver.Permit && i < len(q.Holders); i++ {
+		used += q.Holders[i].Claim.Permits
+	}
+	return used <= c.Limit
+}
+
+// limit returns the limit on which all claims for permits agree, or zero if
+// there are none.
+func (q *Queue) limit() int {
+	if len(q.Holders) > 0 && q.Holders[0].Claim.Mode == driver.Permit {
+		return q.Holders[0].Claim.Limit
+	}
+	for _, w := range q.waiters.list {
+		if w.Claim.Mode == driver.Permit {
+			return w.Claim.Limit
+		}
+	}
+	return 0
+}
+
+// nextEnd returns when the first of the holders will leave, or zero if there
+// are none.
+func (q *Queue) nextEnd() (t time.Time) {
+	for i := range q.Holders {
+		if end := q.Holders[i].end(); i == 0 || end.Before(t) {
+			t = end
+		}
+	}
+	return t
+}
+
+// dropLapsed removes the claims and tombstones whose time has come.
+func (q *Queue) dropLapsed(now time.Time) {
+	q.Holders = slices.DeleteFunc(q.Holders, func(r Record) bool { return !r.end().After(now) })
+	if q.sessions.expire(now) {
+		q.waiters.removeFunc(func(w *waiter) bool { return !q.sessions.has(w.Session) })
+	}
+	q.tombstones.expire(now)
+}
+
+// deadlines is a set of ids that each lapse at some time. Its bounds spare most
+// steps a pass over the set.
+type deadlines struct {
+	byID             map[string]time.Time
+	earliest, latest time.Time // no deadline lies outside these
+}
+
+func (d *deadlines) has(id string) bool {
+	_, ok := d.byID[id]
+	return ok
+}
+
+func (d *deadlines) set(id string, t time.Time) {
+	if len(d.byID) == 0 {
+		*d = deadlines{byID: map[string]time.Time{}, earliest: t, latest: t}
+	}
+	d.byID[id], d.earliest, d.latest = t, times.Earlier(d.earliest, t), times.Later(d.latest, t)
+}
+
+// expire removes the ids that have lapsed, and reports whether there were any.
+func (d *deadlines) expire(now time.Time) bool {
+	before := len(d.byID)
+	if before == 0 || d.earliest.After(now) {
+		return false
+	}
+	d.earliest = d.latest
+	maps.DeleteFunc(d.byID, func(_ string, t time.Time) bool {
+		if t.After(now) {
+			d.earliest = times.Earlier(d.earliest, t)
+		}
+		return !t.After(now)
+	})
+	return len(d.byID) < before
+}

@@ -1,0 +1,154 @@
+package queue
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// A Backend is one session's access to the place where queues are kept. Its
+// methods are safe for concurrent use, and keep to their contexts and classify
+// their errors as package driver asks.
+type Backend interface {
+	// Update applies each request atomically to the queue of its name, as the
+	// package's documentation describes, and returns a reply for each, in order.
+	// That is the Reply of the run that was committed, or else one with only an
+	// error. The requests need not succeed or fail together.
+	Update(ctx context.Context, requests []Request) []Reply
+	// Names yields the names that start with prefix and may have a queue.
+	Names(ctx context.Context, prefix string) iter.Seq2[string, error]
+	// Probe and Close are those of [driver.Session].
+	Probe(ctx context.Context)
+	Close() error
+}
+
+// A Request is one step on the queue of Name.
+type Request struct {
+	Name string
+	step func(*Tx) Reply
+}
+
+// Apply takes the step. It changes nothing but tx, so it can be called again
+// with another, from any goroutine, and after Update has returned.
+func (r Request) Apply(tx *Tx) Reply { return r.step(tx) }
+
+// A Reply is the result of a Request.
+type Reply struct {
+	// Err is what the session's caller gets. One that comes from Apply is an answer,
+	// such as ErrNotHeld, and the queue must be saved all the same.
+	Err error
+
+	status           driver.Status
+	left             time.Duration // of a hold, on the store's clock
+	holders, waiters []driver.Entry
+}
+
+// A Session implements [driver.Session] on a [Backend].
+type Session struct {
+	id      string
+	backend Backend
+}
+
+var _ driver.Session = (*Session)(nil)
+
+// NewSession returns a session on b. Notices for it carry id, which no other
+// session of the store may have.
+func NewSession(id string, b Backend) *Session { return &Session{id: id, backend: b} }
+
+func (s *Session) update(ctx context.Context, r Request) *Reply {
+	return &s.backend.Update(ctx, []Request{r})[0]
+}
+
+// Acquire implements [driver.Session].
+func (s *Session) Acquire(ctx context.Context, c driver.Claim, wait bool) (driver.Status, error) {
+	sent := time.Now()
+	return s.update(ctx, s.acquire(c, wait)).acquired(sent)
+}
+
+func (s *Session) acquire(c driver.Claim, wait bool) Request {
+	return Request{c.Name, func(tx *Tx) Reply {
+		status, err := tx.Acquire(s.id, c, wait)
+		return Reply{Err: err, status: status, left: c.Life}
+	}}
+}
+
+// acquired counts a grant from sent, since the store read its clock no earlier.
+func (r *Reply) acquired(sent time.Time) (driver.Status, error) {
+	status := r.status
+	if status.Fence != 0 {
+		status.Until = sent.Add(r.left)
+	}
+	return status, r.Err
+}
+
+// Renew implements [driver.Session], with one call of Update.
+func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
+	requests := make([]Request, len(batch))
+	for i := range batch {
+		id, d := batch[i].Claim.ID, batch[i].For
+		requests[i] = Request{batch[i].Claim.Name, func(tx *Tx) Reply {
+			left, err := tx.Renew(s.id, id, d)
+			return Reply{Err: err, left: left}
+		}}
+	}
+	sent := time.Now()
+	for i, reply := range s.backend.Update(ctx, requests) {
+		if batch[i].Err = reply.Err; reply.Err == nil {
+			batch[i].Until = sent.Add(reply.left)
+		}
+	}
+}
+
+// Release implements [driver.Session].
+func (s *Session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {
+	return s.update(ctx, s.release(c.Name, c.ID, how)).Err
+}
+
+func (s *Session) release(name, id string, how driver.Leave) Request {
+	return Request{name, func(tx *Tx) Reply { return Reply{Err: tx.Release(s.id, id, how)} }}
+}
+
+// Downgrade implements [driver.Session].
+func (s *Session) Downgrade(ctx context.Context, c driver.Claim) error {
+	return s.update(ctx, Request{c.Name, func(tx *Tx) Reply { return Reply{Err: tx.Downgrade(c.ID)} }}).Err
+}
+
+// Revoke implements [driver.Session].
+func (s *Session) Revoke(ctx context.Context, c driver.Claim, now bool) error {
+	return s.update(ctx, Request{c.Name, func(tx *Tx) Reply {
+		tx.Revoke(c.ID, now)
+		return Reply{}
+	}}).Err
+}
+
+// Inspect implements [driver.Session].
+func (s *Session) Inspect(ctx context.Context, name string) (driver.Queue, error) {
+	reply := s.update(ctx, Request{name, func(tx *Tx) (r Reply) {
+		r.holders, r.waiters = tx.Inspect()
+		return r
+	}})
+	return driver.Queue{Name: name, Holders: reply.holders, Waiters: reply.waiters}, reply.Err
+}
+
+// List implements [driver.Session].
+func (s *Session) List(ctx context.Context, prefix string) iter.Seq2[driver.Queue, error] {
+	return func(yield func(driver.Queue, error) bool) {
+		for name, err := range s.backend.Names(ctx, prefix) {
+			var q driver.Queue
+			if err == nil {
+				q, err = s.Inspect(ctx, name)
+			}
+			if (err != nil || len(q.Holders) > 0) && !yield(q, err) {
+				return
+			}
+		}
+	}
+}
+
+// Probe implements [driver.Session].
+func (s *Session) Probe(ctx context.Context) { s.backend.Probe(ctx) }
+
+// Close implements [driver.Session].
+func (s *Session) Close() error { return s.backend.Close() }
