@@ -45,13 +45,17 @@ type Reply struct {
 	holders, waiters []driver.Entry
 }
 
-// A Session implements [driver.Session] on a [Backend].
+// A Session implements [driver.Session] and [driver.Batcher] on a [Backend]. A
+// store can embed it to offer more.
 type Session struct {
 	id      string
 	backend Backend
 }
 
-var _ driver.Session = (*Session)(nil)
+var (
+	_ driver.Session = (*Session)(nil)
+	_ driver.Batcher = (*Session)(nil)
+)
 
 // NewSession returns a session on b. Notices for it carry id, which no other
 // session of the store may have.
@@ -83,6 +87,18 @@ func (r *Reply) acquired(sent time.Time) (driver.Status, error) {
 	return status, r.Err
 }
 
+// TryAll implements [driver.Batcher], with one call of Update.
+func (s *Session) TryAll(ctx context.Context, batch []driver.Request) {
+	requests := make([]Request, len(batch))
+	for i := range batch {
+		requests[i] = s.acquire(batch[i].Claim, false)
+	}
+	sent := time.Now()
+	for i, reply := range s.backend.Update(ctx, requests) {
+		batch[i].Status, batch[i].Err = reply.acquired(sent)
+	}
+}
+
 // Renew implements [driver.Session], with one call of Update.
 func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
 	requests := make([]Request, len(batch))
@@ -108,6 +124,17 @@ func (s *Session) Release(ctx context.Context, c driver.Claim, how driver.Leave)
 
 func (s *Session) release(name, id string, how driver.Leave) Request {
 	return Request{name, func(tx *Tx) Reply { return Reply{Err: tx.Release(s.id, id, how)} }}
+}
+
+// ReleaseAll implements [driver.Batcher], with one call of Update.
+func (s *Session) ReleaseAll(ctx context.Context, batch []driver.Request) {
+	requests := make([]Request, len(batch))
+	for i, r := range batch {
+		requests[i] = s.release(r.Claim.Name, r.Claim.ID, r.How)
+	}
+	for i, reply := range s.backend.Update(ctx, requests) {
+		batch[i].Err = reply.Err
+	}
 }
 
 // Downgrade implements [driver.Session].

@@ -24,7 +24,9 @@ const (
 func (s *Store) Open(l driver.Listener) driver.Session {
 	// In lower case, since it names a file.
 	p := &participant{store: s, id: strings.ToLower(rand.Text()), listener: l}
-	return queue.NewSession(p.id, p)
+	// This hides driver.Batcher. Each name is a file of its own, and their syncs
+	// overlap if the client asks for them separately.
+	return struct{ driver.Session }{queue.NewSession(p.id, p)}
 }
 
 // A participant is the state of one session.

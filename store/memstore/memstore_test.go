@@ -42,6 +42,30 @@ func TestConformanceOnTheRealClock(t *testing.T) {
 	drivertest.Run(t, harness())
 }
 
+// A checker is a Listener that only hears Check.
+type checker struct {
+	driver.Listener
+	check func()
+}
+
+func (c checker) Check(string) { c.check() }
+
+func TestListenerIsNotCalledUnderTheMutex(t *testing.T) {
+	s, called := New(), false
+	session := s.Open(checker{check: func() {
+		if called = s.mu.TryLock(); called {
+			s.mu.Unlock()
+		}
+	}})
+	c := driver.Claim{Name: "job", ID: "A", Life: time.Minute}
+	if _, err := session.Acquire(t.Context(), c, false); err != nil {
+		t.Fatal(err)
+	}
+	if err := session.Revoke(t.Context(), c, true); err != nil || !called {
+		t.Fatalf("the listener found the mutex free: %v; error %v", called, err)
+	}
+}
+
 func TestLockThatNobodyComesBackToIsDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := New()
