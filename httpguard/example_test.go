@@ -31,5 +31,5 @@ func Example() {
 	}
 	// Output:
 	// 200 redeemed
-	// 409 {"title":"Conflict","status":409,"detail":"The same request has been processed."}
+	// 422 {"title":"Unprocessable Entity","status":422,"detail":"The same request has been processed."}
 }

@@ -3,9 +3,10 @@
 //	guard := httpguard.New(locks, httpguard.IdempotencyKey(userOf), httpguard.Window(time.Minute))
 //	mux.Handle("POST /orders", guard(orders))
 //
-// While a request runs, on any server, another with its key gets 409. If the
-// store is down a request gets 503, and the handler does not run. The guard
-// replays no responses: a duplicate is refused, not answered.
+// While a request runs, on any server, another with its key gets 409. Within
+// the [Window] after a success it gets 422. If the store is down a request gets
+// 503, and the handler does not run. The guard replays no responses: a duplicate
+// is refused, not answered.
 package httpguard
 
 import (
@@ -23,7 +24,7 @@ import (
 type Option func(*guard)
 
 // Window also refuses a key for d after a request with it has succeeded, which
-// means a status below 400.
+// means a status below 400. That refusal is a 422, which clients do not retry.
 func Window(d time.Duration) Option {
 	if d < 0 || d > 365*24*time.Hour {
 		panic(fmt.Sprintf("httpguard: Window(%v): want 0s to a year", d))
@@ -87,7 +88,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	err = g.locks.Do(r.Context(), lockName("http:", key), func(ctx context.Context, h *baton.Hold) error {
 		r := r.WithContext(context.WithValue(ctx, fenceKey{}, h))
 		if g.window > 0 {
-			return g.serveOnce(w, r, lockName("http-done:", key), &answered)
+			return g.serveOnce(w, r, key, &answered)
 		}
 		answered = true
 		g.next.ServeHTTP(w, r)
@@ -99,25 +100,30 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case answered:
 		g.log.WarnContext(r.Context(), "httpguard: a duplicate of this request may not be refused", "error", err)
 	case errors.Is(err, baton.ErrBusy):
-		problem(w, http.StatusConflict, "The same request is being processed.", time.Second)
+		// The lock can outlast its request, as when a release fails.
+		if processed, _ := g.processed(r.Context(), key); processed {
+			refuseProcessed(w)
+		} else {
+			problem(w, http.StatusConflict, "The same request is being processed.")
+		}
 	default:
 		if r.Context().Err() == nil {
 			g.log.ErrorContext(r.Context(), "httpguard: request refused", "error", err)
 		}
-		problem(w, http.StatusServiceUnavailable, "The request was not processed. Try again.", time.Second)
+		problem(w, http.StatusServiceUnavailable, "The request was not processed. Try again.")
 	}
 }
 
 // serveOnce keeps the window as a minimum hold on a second name. Only the holder
 // of the first name touches it, so that a request sees the one or the other.
-func (g *guard) serveOnce(w http.ResponseWriter, r *http.Request, done string, answered *bool) error {
-	info, err := g.locks.Inspect(r.Context(), done)
+func (g *guard) serveOnce(w http.ResponseWriter, r *http.Request, key string, answered *bool) error {
+	processed, err := g.processed(r.Context(), key)
 	if err != nil {
 		return err
 	}
 	*answered = true
-	if len(info.Holders) > 0 {
-		problem(w, http.StatusConflict, "The same request has been processed.", min(info.Holders[0].Left, g.window))
+	if processed {
+		refuseProcessed(w)
 		return nil
 	}
 	response := &recorder{ResponseWriter: w}
@@ -126,8 +132,17 @@ func (g *guard) serveOnce(w http.ResponseWriter, r *http.Request, done string, a
 	if response.status >= http.StatusBadRequest || response.status == 0 && r.Context().Err() != nil {
 		return nil
 	}
-	return g.locks.Do(context.WithoutCancel(r.Context()), done, func(context.Context, *baton.Hold) error { return nil },
+	return g.locks.Do(context.WithoutCancel(r.Context()), lockName("http-done:", key), func(context.Context, *baton.Hold) error { return nil },
 		tryOnce, baton.HoldAtLeast(g.window))
+}
+
+// processed reports whether a request with the key succeeded within the window.
+func (g *guard) processed(ctx context.Context, key string) (bool, error) {
+	if g.window == 0 {
+		return false, nil
+	}
+	info, err := g.locks.Inspect(ctx, lockName("http-done:", key))
+	return len(info.Holders) > 0, err
 }
 
 type fenceKey struct{}

@@ -51,12 +51,12 @@ func expect(t *testing.T, h http.Handler, r *http.Request, status int) *httptest
 		t.Errorf("got %d %s, want %d", w.Code, w.Body, status)
 		return w
 	}
-	if status == 400 || status == 409 || status == 503 {
+	if status == 400 || status == 409 || status == 422 || status == 503 {
 		var problem struct{ Status int }
 		if json.Unmarshal(w.Body.Bytes(), &problem) != nil || problem.Status != status || w.Header().Get("Content-Type") != "application/problem+json" {
 			t.Errorf("the refusal is no problem+json: %v %s", w.Header(), w.Body)
 		}
-		if (w.Header().Get("Retry-After") == "") != (status == 400) {
+		if (w.Header().Get("Retry-After") == "") != (status == 400 || status == 422) {
 			t.Errorf("Retry-After is %q", w.Header().Get("Retry-After"))
 		}
 		if body := w.Body.String(); strings.Contains(body, fmt.Sprint("pid ", os.Getpid())) || strings.Contains(body, "secret") || strings.Contains(body, "injected") {
@@ -158,7 +158,7 @@ func TestAnyTextIsAKey(t *testing.T) {
 		lookalike := "#" + hex.EncodeToString(sum[:20]) // of the name that "\xff" gets
 		for _, key := range []string{"7", "\xff", lookalike, strings.Repeat("k", 5000), strings.Repeat("k", 5001)} {
 			expect(t, h, request(t.Context(), "POST", "/", key), 200)
-			expect(t, h, request(t.Context(), "POST", "/", key), 409)
+			expect(t, h, request(t.Context(), "POST", "/", key), 422)
 		}
 	})
 }
@@ -175,12 +175,47 @@ func TestWindowFollowsOnlyASuccess(t *testing.T) {
 		status = 201
 		expect(t, h, order(t.Context()), 201)
 		time.Sleep(3 * time.Second)
-		if after := expect(t, h, order(t.Context()), 409).Header().Get("Retry-After"); after != "7" {
-			t.Errorf("Retry-After is %s, want 7", after)
-		}
+		expect(t, h, order(t.Context()), 422)
 		time.Sleep(7 * time.Second)
 		expect(t, h, order(t.Context()), 201)
 	})
+}
+
+// sendLikeAnSDK retries what common API clients retry, for up to a minute.
+func sendLikeAnSDK(t *testing.T, h http.Handler) (status int) {
+	for range 60 {
+		w := httptest.NewRecorder()
+		h.ServeHTTP(w, order(t.Context()))
+		if status = w.Code; status != 408 && status != 409 && status != 429 && status < 500 {
+			break
+		}
+		time.Sleep(time.Second)
+	}
+	return status
+}
+
+func TestFinishedRequestInvitesNoRetry(t *testing.T) {
+	for name, releaseFails := range map[string]bool{"released": false, "still locked": true} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, locks *baton.Client, link *faulty.Store) {
+				link.Set(func(ctx context.Context, r faulty.Request) error {
+					if releaseFails && r.Op == faulty.Release && strings.HasPrefix(r.Claim.Name, "http:") {
+						return faulty.ErrDown
+					}
+					return r.Send(ctx)
+				})
+				charges := 0
+				h := httpguard.New(locks, byHeader, quiet, httpguard.Window(5*time.Second))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					charges++
+					w.WriteHeader(201)
+				}))
+				expect(t, h, order(t.Context()), 201)
+				if status := sendLikeAnSDK(t, h); status != 422 || charges != 1 {
+					t.Errorf("the duplicate ended with %d, after %d charges", status, charges)
+				}
+			})
+		})
+	}
 }
 
 func TestStoreThatIsDownGives503(t *testing.T) {
@@ -229,7 +264,7 @@ func TestWindowFollowsASuccessThatTheClientMissed(t *testing.T) {
 			w.WriteHeader(201)
 		}))
 		expect(t, h, order(ctx), 201)
-		expect(t, h, order(t.Context()), 409)
+		expect(t, h, order(t.Context()), 422)
 	})
 }
 

@@ -4,19 +4,16 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
-	"math"
 	"net"
 	"net/http"
-	"strconv"
-	"time"
 )
 
 // problem answers as RFC 9457 describes.
-func problem(w http.ResponseWriter, status int, detail string, retryAfter time.Duration) {
+func problem(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.Header().Set("Cache-Control", "no-store")
-	if status != http.StatusBadRequest {
-		w.Header().Set("Retry-After", strconv.Itoa(max(int(math.Ceil(retryAfter.Seconds())), 1)))
+	if status == http.StatusConflict || status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
 	}
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(struct { // it fails only if the client has gone
@@ -26,12 +23,18 @@ func problem(w http.ResponseWriter, status int, detail string, retryAfter time.D
 	}{http.StatusText(status), status, detail})
 }
 
+// refuseProcessed avoids 409, which common API clients retry with or without
+// Retry-After: one of those retries would come after the window, and run.
+func refuseProcessed(w http.ResponseWriter) {
+	problem(w, http.StatusUnprocessableEntity, "The same request has been processed.")
+}
+
 func badKey(w http.ResponseWriter, err error) {
 	detail, ok := errors.AsType[keyError](err)
 	if !ok {
 		detail = "The request's key is not valid."
 	}
-	problem(w, http.StatusBadRequest, string(detail), 0)
+	problem(w, http.StatusBadRequest, string(detail))
 }
 
 // A recorder notes the status of a response.
