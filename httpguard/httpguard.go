@@ -52,10 +52,12 @@ type guard struct {
 	next     http.Handler
 }
 
-// New returns the middleware. A handler's context ends if the lock is lost, and
-// the lock is released once the handler has returned or panicked, even if the
-// client went away sooner. Equal keys are duplicates under every guard on the
-// store, so put the route in the key where routes must not block each other.
+// New returns the middleware. A handler's context ends if the lock is lost or the
+// request's deadline passes. A client's disconnect ends it only once the handler
+// has flushed its response or hijacked the connection. The lock is released once
+// the handler has returned or panicked. Equal keys are duplicates under every
+// guard on the store, so put the route in the key where routes must not block
+// each other.
 func New(locks *baton.Client, key KeyFunc, opts ...Option) func(http.Handler) http.Handler {
 	g := guard{locks: locks, key: key, log: slog.Default()}
 	for _, opt := range opts {
@@ -67,8 +69,6 @@ func New(locks *baton.Client, key KeyFunc, opts ...Option) func(http.Handler) ht
 		return &g
 	}
 }
-
-var tryOnce = baton.Wait(0)
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	key, err := g.key(r)
@@ -84,65 +84,83 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	answered := false
-	err = g.locks.Do(r.Context(), lockName("http:", key), func(ctx context.Context, h *baton.Hold) error {
-		r := r.WithContext(context.WithValue(ctx, fenceKey{}, h))
-		if g.window > 0 {
-			return g.serveOnce(w, r, key, &answered)
-		}
-		answered = true
-		g.next.ServeHTTP(w, r)
-		return nil
-	}, tryOnce)
-
-	switch {
-	case err == nil:
-	case answered:
-		g.log.WarnContext(r.Context(), "httpguard: a duplicate of this request may not be refused", "error", err)
-	case errors.Is(err, baton.ErrBusy):
-		// The lock can outlast its request, as when a release fails.
-		if processed, _ := g.processed(r.Context(), key); processed {
-			refuseProcessed(w)
-		} else {
-			problem(w, http.StatusConflict, "The same request is being processed.")
-		}
-	default:
-		if r.Context().Err() == nil {
-			g.log.ErrorContext(r.Context(), "httpguard: request refused", "error", err)
-		}
-		problem(w, http.StatusServiceUnavailable, "The request was not processed. Try again.")
-	}
-}
-
-// serveOnce keeps the window as a minimum hold on a second name. Only the holder
-// of the first name touches it, so that a request sees the one or the other.
-func (g *guard) serveOnce(w http.ResponseWriter, r *http.Request, key string, answered *bool) error {
-	processed, err := g.processed(r.Context(), key)
+	hold, err := g.locks.TryLock(r.Context(), lockName("http:", key))
 	if err != nil {
-		return err
-	}
-	*answered = true
-	if processed {
-		refuseProcessed(w)
-		return nil
+		g.refuseUnlocked(w, r, key, err)
+		return
 	}
 	response := &recorder{ResponseWriter: w}
-	g.next.ServeHTTP(response, r)
-	// A handler that wrote nothing has succeeded, unless it was interrupted.
-	if response.status >= http.StatusBadRequest || response.status == 0 && r.Context().Err() != nil {
-		return nil
+	defer func() { // also after a panic, which may follow a success
+		if g.window > 0 && response.succeeded() {
+			g.openWindowAndUnlock(context.WithoutCancel(r.Context()), key, hold)
+		} else {
+			g.unlock(r.Context(), hold)
+		}
+	}()
+	switch processed, err := g.processed(r.Context(), key); {
+	case err != nil:
+		g.refuseUnavailable(w, r, err)
+	case processed:
+		refuseProcessed(w)
+	default:
+		g.serve(response, r, hold)
 	}
-	return g.locks.Do(context.WithoutCancel(r.Context()), lockName("http-done:", key), func(context.Context, *baton.Hold) error { return nil },
-		tryOnce, baton.HoldAtLeast(g.window))
 }
 
-// processed reports whether a request with the key succeeded within the window.
-func (g *guard) processed(ctx context.Context, key string) (bool, error) {
-	if g.window == 0 {
-		return false, nil
+// serve runs the handler, out of reach of the client's disconnect. Cancelled
+// halfway, it would report a failure, and the client's retry would repeat the
+// half that was done.
+func (g *guard) serve(response *recorder, r *http.Request, hold *baton.Hold) {
+	request := r.Context()
+	ctx, cancel := context.WithCancelCause(context.WithValue(hold.Context(), fenceKey{}, hold))
+	defer cancel(nil)
+	if deadline, ok := request.Deadline(); ok {
+		var stop context.CancelFunc
+		ctx, stop = context.WithDeadline(ctx, deadline)
+		defer stop()
 	}
-	info, err := g.locks.Inspect(ctx, lockName("http-done:", key))
-	return len(info.Holders) > 0, err
+	// The request may itself run under a lock, such as another guard's.
+	defer context.AfterFunc(request, func() {
+		if cause := context.Cause(request); errors.Is(cause, baton.ErrLost) || errors.Is(cause, baton.ErrClosed) {
+			cancel(cause)
+		}
+	})()
+	// A stream may run until its client goes. Its status is settled by then.
+	response.onStream = func() {
+		context.AfterFunc(request, func() { cancel(context.Cause(request)) })
+	}
+	g.next.ServeHTTP(response, r.WithContext(ctx))
+	response.note(http.StatusOK) // what net/http sends for a handler that wrote nothing
+}
+
+// refuseUnlocked answers a request that did not get its lock.
+func (g *guard) refuseUnlocked(w http.ResponseWriter, r *http.Request, key string, err error) {
+	if !errors.Is(err, baton.ErrBusy) {
+		g.refuseUnavailable(w, r, err)
+	} else if processed, _ := g.processed(r.Context(), key); processed {
+		refuseProcessed(w) // the lock can outlast its request, as when a release fails
+	} else {
+		problem(w, http.StatusConflict, "The same request is being processed.")
+	}
+}
+
+func (g *guard) refuseUnavailable(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Context().Err() == nil {
+		g.log.ErrorContext(r.Context(), "httpguard: request refused", "error", err)
+	}
+	problem(w, http.StatusServiceUnavailable, "The request was not processed. Try again.")
+}
+
+func (g *guard) unlock(ctx context.Context, hold *baton.Hold) {
+	if err := hold.Unlock(ctx); errors.Is(err, baton.ErrLost) {
+		g.warnOfDuplicate(ctx, err)
+	} else if err != nil {
+		g.log.WarnContext(ctx, "httpguard: this request's key stays locked for now", "error", err)
+	}
+}
+
+func (g *guard) warnOfDuplicate(ctx context.Context, err error) {
+	g.log.WarnContext(ctx, "httpguard: a duplicate of this request may not be refused", "error", err)
 }
 
 type fenceKey struct{}

@@ -251,7 +251,7 @@ func TestDisconnectReleasesOnlyAfterTheHandler(t *testing.T) {
 		synctest.Wait()
 		expect(t, h, order(t.Context()), 409)
 		time.Sleep(2 * time.Second)
-		expect(t, h, order(t.Context()), 200)
+		expect(t, h, order(t.Context()), 422)
 	})
 }
 

@@ -41,6 +41,18 @@ func badKey(w http.ResponseWriter, err error) {
 type recorder struct {
 	http.ResponseWriter
 	status int
+	// onStream is called at the first flush or hijack.
+	onStream func()
+}
+
+func (r *recorder) succeeded() bool { return r.status != 0 && r.status < http.StatusBadRequest }
+
+func (r *recorder) beginStream() {
+	r.note(http.StatusOK)
+	if r.onStream != nil {
+		r.onStream()
+		r.onStream = nil
+	}
 }
 
 func (r *recorder) note(status int) {
@@ -63,11 +75,17 @@ func (r *recorder) Write(b []byte) (int, error) {
 // use type assertions instead.
 func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
-func (r *recorder) Flush() {
-	r.note(http.StatusOK)
-	_ = http.NewResponseController(r.ResponseWriter).Flush() // a Flusher cannot report it
+func (r *recorder) Flush() { _ = r.FlushError() } // a Flusher cannot report it
+
+func (r *recorder) FlushError() error {
+	r.beginStream()
+	return http.NewResponseController(r.ResponseWriter).Flush()
 }
 
 func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return http.NewResponseController(r.ResponseWriter).Hijack()
+	conn, buffered, err := http.NewResponseController(r.ResponseWriter).Hijack()
+	if err == nil {
+		r.beginStream()
+	}
+	return conn, buffered, err
 }

@@ -1,0 +1,76 @@
+package httpguard
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+)
+
+// The window is a minimum hold on a second name. It is opened before the key's
+// lock is released, so a duplicate always meets the one or the other.
+
+const (
+	// retryPause paces the attempts to open a window in an outage.
+	retryPause = 250 * time.Millisecond
+	// minRetryFor is how long those go on if the window itself is shorter.
+	minRetryFor = time.Minute
+)
+
+func windowName(key string) string { return lockName("http-done:", key) }
+
+// processed reports whether a request with the key succeeded within the window.
+func (g *guard) processed(ctx context.Context, key string) (bool, error) {
+	if g.window == 0 {
+		return false, nil
+	}
+	info, err := g.locks.Inspect(ctx, windowName(key))
+	return len(info.Holders) > 0, err
+}
+
+// openWindowAndUnlock records a success. If the store fails, it goes on in the
+// background, so that the response is not held up, and hold keeps duplicates out.
+func (g *guard) openWindowAndUnlock(ctx context.Context, key string, hold *baton.Hold) {
+	err := g.openWindow(ctx, key)
+	if err == nil || errors.Is(err, baton.ErrBusy) { // busy: it is open already
+		g.unlock(ctx, hold)
+		return
+	}
+	go func() {
+		defer g.unlock(ctx, hold)
+		if err := g.retryOpenWindow(ctx, key, err); err != nil {
+			g.warnOfDuplicate(ctx, err)
+		}
+	}()
+}
+
+func (g *guard) openWindow(ctx context.Context, key string) error {
+	window, err := g.locks.TryLock(ctx, windowName(key), baton.HoldAtLeast(g.window))
+	if err == nil {
+		_ = window.Unlock(ctx) // the minimum hold stands either way
+	}
+	return err
+}
+
+// retryOpenWindow follows an attempt that failed with err.
+func (g *guard) retryOpenWindow(ctx context.Context, key string, err error) error {
+	giveUp := time.Now().Add(max(g.window, minRetryFor))
+	var lastFault time.Time
+	for time.Now().Before(giveUp) {
+		switch {
+		case errors.Is(err, baton.ErrUnavailable), errors.Is(err, baton.ErrUnsafe):
+			lastFault = time.Now()
+		case !errors.Is(err, baton.ErrBusy):
+			return err
+		case time.Since(lastFault) > driver.DefaultLease:
+			// Until now, the holder could have been a failed attempt of ours,
+			// which the client takes back.
+			return nil
+		}
+		time.Sleep(retryPause)
+		err = g.openWindow(ctx, key)
+	}
+	return err
+}
