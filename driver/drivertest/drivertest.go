@@ -1,6 +1,6 @@
 // Package drivertest is the conformance suite that every store passes. It works
 // through package baton, and through driver.Session where the client would hide
-// a fault.
+// a fault. It also compares the store with package queue on random operations.
 //
 //	func TestConformance(t *testing.T) {
 //		drivertest.Run(t, drivertest.Harness{
@@ -42,6 +42,10 @@ type Harness struct {
 	// Remote says that a request can reach the store after its call has returned,
 	// so that the store must heed driver.Leave.Unsure.
 	Remote bool
+	// Strict adds two rules that the first release of package driver did not have,
+	// and that every new store should keep: a repeated Acquire does not restart a
+	// minimum hold, and the first waiter is told when a holder's end comes closer.
+	Strict bool
 
 	// NoShared and NoPermits say that the mode gives ErrUnsupported.
 	NoShared, NoPermits bool
@@ -60,10 +64,14 @@ func Run(t *testing.T, h Harness) {
 	if h.Wrap == nil {
 		h.Wrap = func(t *testing.T, test func(*testing.T)) { test(t) }
 	}
+	tests := slices.Concat(litterTests, lossTests, orderTests, timeTests, forceTests,
+		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests)
+	if h.Strict {
+		tests = slices.Concat(strictTests, tests)
+	}
 	var running sync.WaitGroup
 	slots := make(chan struct{}, atOnce)
-	for _, test := range slices.Concat(litterTests, lossTests, orderTests, timeTests, forceTests,
-		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests) {
+	for _, test := range tests {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()

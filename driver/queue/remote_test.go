@@ -188,6 +188,7 @@ func TestConformanceOverANetwork(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			drivertest.Run(t, drivertest.Harness{
 				Remote:   true,
+				Strict:   true,
 				Wrap:     synctest.Test,
 				NewStore: func(t *testing.T) driver.Store { return newDatabase(t, skew, seeded(1, jittery)) },
 				Litter:   func(_ *testing.T, s driver.Store) int { return len(s.(*database).names()) },

@@ -114,6 +114,7 @@ func claim(name, id string) driver.Claim { return driver.Claim{Name: name, ID: i
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	drivertest.Run(t, drivertest.Harness{
+		Strict:   true,
 		NewStore: func(t *testing.T) driver.Store { return must(New(t.TempDir())) },
 		Litter:   func(_ *testing.T, s driver.Store) int { return count(s.(*Store), queueSuffix) },
 		Delete: func(_ *testing.T, s driver.Store, name string) {

@@ -18,6 +18,7 @@ func (s *Store) size() int {
 
 func harness() drivertest.Harness {
 	return drivertest.Harness{
+		Strict:   true,
 		NewStore: func(*testing.T) driver.Store { return New() },
 		Litter:   func(_ *testing.T, s driver.Store) int { return s.(*Store).size() },
 		Delete: func(_ *testing.T, store driver.Store, name string) {

@@ -37,7 +37,7 @@ func conform(t *testing.T, servers []*testenv.Redis, url string) {
 		return prefix.(string)
 	}
 	drivertest.Run(t, drivertest.Harness{
-		Remote: true, NoShared: true, NoPermits: true, NoOrder: true,
+		Remote: true, Strict: true, NoShared: true, NoPermits: true, NoOrder: true,
 		NewStore: func(t *testing.T) driver.Store {
 			prefix := fmt.Sprintf("%d:", stores.Add(1))
 			s, err := quorumstore.FromURL(url + "?restart_grace=0&prefix=" + prefix)

@@ -24,7 +24,7 @@ func conformAsRedisson(t *testing.T, admin redis.UniversalClient) {
 		return prefix.(string)
 	}
 	runSuite(t, drivertest.Harness{
-		Remote: true, NoPermits: true, NoOrder: true,
+		Remote: true, Strict: true, NoPermits: true, NoOrder: true,
 		NewStore: func(t *testing.T) driver.Store {
 			prefix := fmt.Sprintf("{%d}", stores.Add(1))
 			s, err := redisstore.New(admin, redisstore.Redisson(), redisstore.Prefix(prefix), throwaway)

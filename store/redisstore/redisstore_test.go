@@ -29,7 +29,7 @@ func conform(t *testing.T, admin redis.UniversalClient, open func(...redisstore.
 		return prefixes[s]
 	}
 	runSuite(t, drivertest.Harness{
-		Remote: true,
+		Remote: true, Strict: true,
 		NewStore: func(t *testing.T) driver.Store {
 			mu.Lock()
 			defer mu.Unlock()

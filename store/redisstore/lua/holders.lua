@@ -120,7 +120,7 @@ local function save(lock)
   only = only and only.mode == 'x' and expand(only) or only
   if not only then
     call('DEL', lock.key)
-  elseif #lock.holders == 1 and only.mode == 'x' and only.record and only.notBefore <= now and not only.revoked then
+  elseif #lock.holders == 1 and only.mode == 'x' and only.record and only.notBefore == 0 and not only.revoked then
     call('SET', lock.key, only.record .. '\t' .. only.fence, 'PX', format('%d', only.deadline - now))
   else
     local lines, last = {}, 0

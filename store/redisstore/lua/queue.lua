@@ -149,7 +149,7 @@ local function acquire(lock, claim, queue)
 end
 
 local function drop(lock, holder, j)
-  holder.deadline, lock.dirty = 0, true
+  holder.deadline, lock.dirty, lock.shortened = 0, true, true
   if holder.notBefore <= now then
     table.remove(lock.holders, j)
   end
@@ -237,7 +237,7 @@ end
 local function revoke(lock, claim, atOnce)
   local holder, j = holderOf(lock, claim.id)
   if holder then
-    holder.revoked, holder.notBefore, lock.dirty = true, 0, true
+    holder.revoked, holder.notBefore, lock.dirty, lock.shortened = true, 0, true, true
     tell(holder)
     if atOnce or holder.fixed or holder.deadline <= now then
       drop(lock, holder, j)
@@ -245,6 +245,15 @@ local function revoke(lock, claim, atOnce)
         keepQueue(lock, claim.id, BARRED_LIFE)
       end
       handOver(lock)
+    end
+  end
+end
+
+-- warnFirst has the first waiter ask again, if a holder ends before its next heartbeat.
+local function warnFirst(lock)
+  for _, holder in ipairs(lock.holders) do
+    if ending(holder) - now < HEARTBEAT then
+      return first(lock) and tell(lock.first)
     end
   end
 end
@@ -274,6 +283,9 @@ for i = 1, n do
 end
 
 for _, lock in pairs(locks) do
+  if lock.shortened or lock.left then
+    warnFirst(lock)
+  end
   if lock.left and not first(lock) then
     call('ZREMRANGEBYSCORE', lock.queue, format('%d', -(now + WAITER_LIFE)), '0')
   end

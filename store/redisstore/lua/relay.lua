@@ -9,6 +9,7 @@
 
 -- These serve queue.lua too.
 local WAITER_LIFE = 3000
+local HEARTBEAT = 900
 local caller, channel = sub(ARGV[3], 22, 31), sub(ARGV[3], 32, -16)
 local drawn = 0 -- how many fences and tickets have been used
 
@@ -49,7 +50,7 @@ local function pass(key, queue, line, granted)
   local ms = waiter and match(waiter, '^' .. mode .. '[lt](%d+)', 46)
   local session = ms and sub(waiter, 35, 44)
   ms = ms and math.min(ms, -(call('ZSCORE', queue, session) or 0) - now)
-  if not ms or ms <= 0 then
+  if not ms or ms < HEARTBEAT then -- the next waiter must hear of an end that is so close
     return false
   elseif mode == 'x ' then
     if redis.pcall('GET', key) ~= line then
@@ -58,7 +59,7 @@ local function pass(key, queue, line, granted)
     call('SET', key, format('%s\t%d', waiter, granted), 'PX', format('%d', ms))
   else
     local others, ttl = without(key, line)
-    if not others then
+    if not others or find(others, '\t0\t[1-9]') then -- and of a holder that has let go
       return false
     end
     call('SET', key, others .. format('%s%s\t%d\t%d\t0\t0', others == '' and '' or '\n', waiter, granted, now + ms), 'PX', format('%d', math.max(ttl, ms)))
