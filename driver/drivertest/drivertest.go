@@ -65,7 +65,7 @@ func Run(t *testing.T, h Harness) {
 		h.Wrap = func(t *testing.T, test func(*testing.T)) { test(t) }
 	}
 	tests := slices.Concat(litterTests, lossTests, orderTests, timeTests, forceTests,
-		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests)
+		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests, comparisonTests)
 	if h.Strict {
 		tests = slices.Concat(strictTests, tests)
 	}
