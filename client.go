@@ -2,18 +2,18 @@ package baton
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/acquire"
+	"github.com/batonlock/baton/internal/lease"
+	"github.com/batonlock/baton/internal/release"
+	"github.com/batonlock/baton/internal/waitlist"
 )
-
-// closeWait bounds how long Close lets abandoned claims leave the store.
-const closeWait = time.Second
-
-const logLevel = slog.LevelWarn
 
 // A Client takes locks in one store. It is safe for concurrent use, and one is
 // enough for a program.
@@ -23,21 +23,17 @@ type Client struct {
 	log      *slog.Logger
 	observer Observer
 	owner    driver.Owner
-	epoch    time.Time // the zero of every instant
 
-	open    context.Context // ends at Close, with mu held
+	open    context.Context // ends at Close
 	shut    context.CancelFunc
-	closing sync.Once
-	pending sync.WaitGroup // acquires and clean-ups under way
+	closing atomic.Bool
+	closed  chan struct{} // when Close has returned
 
-	// mu guards the fields below, and the changing fields of every claim, line
-	// and Hold. It is never held across I/O, so nothing can delay a loss.
-	mu       sync.Mutex
-	claims   map[string]*claim // waiting or holding, by id
-	lines    map[string]*line  // by name
-	checks   uint64            // counts the store's calls of CheckName
-	schedule schedule
-	orphans  []orphan
+	// The client's parts. Each guards its own state.
+	acquirer *acquire.Acquirer
+	waiters  *waitlist.Lists
+	leases   *lease.Keeper
+	releases *release.Retrier
 }
 
 // A ClientOption configures a [Client].
@@ -57,72 +53,79 @@ func WithLogger(log *slog.Logger) ClientOption {
 // can share a store; each is then like a separate process.
 func New(store driver.Store, opts ...ClientOption) *Client {
 	host, _ := os.Hostname() // it only describes the holder
-	c := &Client{
-		store:  store,
-		log:    slog.New(slog.DiscardHandler),
-		owner:  driver.Owner{Host: host, PID: os.Getpid()},
-		epoch:  time.Now(),
-		claims: map[string]*claim{},
-		lines:  map[string]*line{},
-	}
-	c.open, c.shut = context.WithCancel(context.Background())
+	c := &Client{store: store, log: slog.New(slog.DiscardHandler), owner: driver.Owner{Host: host, PID: os.Getpid()}}
 	for _, opt := range opts {
 		opt(c)
 	}
-	c.session = store.Open(listener{c})
+	c.open, c.shut = context.WithCancel(context.Background())
+	c.closed, c.waiters = make(chan struct{}), waitlist.New()
+	c.leases = lease.NewKeeper(c.open, lease.Config{
+		Renew:         func(ctx context.Context, batch []driver.Renewal) { c.session.Renew(ctx, batch) },
+		Probe:         func(ctx context.Context) { c.session.Probe(ctx) },
+		Ended:         c.logLoss,
+		RenewalFailed: c.renewalFailed,
+	})
+	c.session = store.Open(listener{c.waiters, c.leases})
+	c.releases = release.New(c.session.Release)
+	c.acquirer = acquire.New(c.open, c.session, c.waiters, c.leases, c.releases)
 	return c
 }
 
 // Close ends every wait and every hold's context with [ErrClosed], and frees
 // the client's connections. It releases no lock, since the work may still be
 // running: [Hold.Unlock] still does that, or else the lease ends.
-func (c *Client) Close() (err error) {
-	c.closing.Do(func() {
-		c.mu.Lock()
-		c.shut()
-		for _, k := range c.claims {
-			if k.holding() {
-				k.end(ErrClosed)
-			}
-		}
-		c.schedule.stop()
-		c.mu.Unlock()
-
-		idle := make(chan struct{})
-		go func() {
-			c.pending.Wait()
-			close(idle)
-		}()
-		awaitFor(idle, closeWait)
-		err = c.session.Close()
-	})
-	return err
+func (c *Client) Close() error {
+	c.shut()
+	c.leases.Close()
+	if c.closing.Swap(true) {
+		<-c.closed
+		return nil
+	}
+	defer close(c.closed)
+	c.acquirer.Drain()
+	return c.session.Close()
 }
 
-func (c *Client) closed() bool { return c.open.Err() != nil }
+// usable says why the client cannot work on name, if it cannot.
+func (c *Client) usable(name string) error {
+	if c.open.Err() != nil {
+		return ErrClosed
+	}
+	return checkName(name)
+}
 
-// An instant is a reading of the monotonic clock, small enough to be atomic.
-type instant = time.Duration
-
-func (c *Client) now() instant { return time.Since(c.epoch) }
-
-func awaitFor(done <-chan struct{}, limit time.Duration) {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-done:
-	case <-timer.C:
+// logLoss logs on another goroutine, since no logger may delay a loss.
+func (c *Client) logLoss(l *lease.Lease, cause error) {
+	if errors.Is(cause, ErrLost) && !errors.Is(cause, lease.ErrExpired) {
+		go c.log.Warn("baton: hold lost", "name", l.Name(), "fence", l.Fence(), "cause", cause)
 	}
 }
 
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-		return true
+func (c *Client) renewalFailed(err error) {
+	c.log.Warn("baton: renewal failed", "error", err)
+	if c.observer != nil {
+		c.observer.RenewalFailed(err)
 	}
+}
+
+// A listener passes the store's notifications to the waiters and to the holds.
+type listener struct {
+	waiters *waitlist.Lists
+	leases  *lease.Keeper
+}
+
+func (l listener) Granted(id string, fence int64, span time.Duration) {
+	l.waiters.Granted(id, fence, span)
+}
+
+func (l listener) CheckName(name string) { l.waiters.CheckName(name) }
+
+func (l listener) Check(id string) {
+	l.waiters.Check(id)
+	l.leases.Check(id)
+}
+
+func (l listener) CheckAll() {
+	l.waiters.CheckAll()
+	l.leases.CheckAll()
 }

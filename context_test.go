@@ -9,12 +9,17 @@ import (
 	"github.com/batonlock/baton/internal/faulty"
 )
 
-// stall lets d go by as for a stopped process, whose timers have not fired yet.
-func (r *rig) stall(d time.Duration) {
-	r.client.mu.Lock()
-	r.client.schedule.stop()
-	r.client.mu.Unlock()
-	r.pass(d)
+// usableTTL is what a holder gets of a TTL of one second.
+const usableTTL = 970 * ms
+
+// racingTimers runs test often enough to catch one that relies on a timer. The fake clock
+// wakes a sleeper and the timers of the same instant in random order, so the test then
+// finds what a process does that was stopped: a deadline that no timer has acted on.
+func racingTimers(t *testing.T, test func(*rig)) {
+	t.Helper()
+	for range 100 {
+		simulate(t, test)
+	}
 }
 
 func TestStoppedProcessSeesItsLossAtOnce(t *testing.T) {
@@ -30,11 +35,11 @@ func TestStoppedProcessSeesItsLossAtOnce(t *testing.T) {
 			}
 		},
 	} {
-		simulate(t, func(r *rig) {
-			ctx := r.lock(r.client).Context()
-			r.stall(usable - 1)
+		racingTimers(t, func(r *rig) {
+			ctx := r.lock(r.client, TTL(time.Second)).Context()
+			time.Sleep(usableTTL - 1)
 			equal(r, name+" before the deadline", ended(ctx), false)
-			r.pass(1)
+			time.Sleep(1)
 			equal(r, name+" at the deadline", ended(ctx), true)
 		})
 	}
@@ -47,18 +52,18 @@ func (r *rig) nest(outer, inner Option, fn func(context.Context, *Hold) error) e
 }
 
 func TestInnerHoldCanEndWhileTheOuterIsOverdue(t *testing.T) {
-	simulate(t, func(r *rig) {
-		r.is(r.nest(nil, nil, func(context.Context, *Hold) error {
-			r.stall(time.Minute)
+	racingTimers(t, func(r *rig) {
+		r.is(r.nest(TTL(time.Second), nil, func(context.Context, *Hold) error {
+			time.Sleep(usableTTL)
 			return nil
 		}), ErrLost)
 	})
 }
 
 func TestInnerContextReadsTheOuterHoldsClock(t *testing.T) {
-	simulate(t, func(r *rig) {
-		r.is(r.nest(Lease(time.Second), nil, func(ctx context.Context, _ *Hold) error {
-			r.stall(time.Second)
+	racingTimers(t, func(r *rig) {
+		r.is(r.nest(TTL(time.Second), nil, func(ctx context.Context, _ *Hold) error {
+			time.Sleep(usableTTL)
 			r.is(context.Cause(ctx), ErrLost)
 			return nil
 		}), ErrLost)
@@ -111,11 +116,11 @@ func TestOnlyALiveHoldOfTheSameClientIsADeadlock(t *testing.T) {
 }
 
 func TestRequestThatFailsUnderAnOverdueHoldReturns(t *testing.T) {
-	simulate(t, func(r *rig) {
+	racingTimers(t, func(r *rig) {
 		other := r.lock(r.client)
 		r.link.Once(faulty.Acquire, func(ctx context.Context, request faulty.Request) error { return request.Send(ctx) })
 		r.link.Once(faulty.Acquire, func(context.Context, faulty.Request) error {
-			r.stall(time.Second)
+			time.Sleep(usableTTL)
 			return ErrUnsupported
 		})
 		r.is(r.nest(TTL(time.Second), nil, nil), ErrUnsupported, ErrLost)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/lease"
 )
 
 // Test for these with errors.Is. An error that a context caused matches the
@@ -20,6 +21,10 @@ var (
 	// ErrUnavailable means that the store did not answer, or grants nothing for
 	// the moment.
 	ErrUnavailable = driver.ErrUnavailable
+	// ErrUnreleased means that the work ran under the lock, and only the release has
+	// failed. The client goes on trying that until it is closed, so do not repeat the
+	// work. It matches [ErrUnavailable] too, so test for it first.
+	ErrUnreleased error = unreleasedError{}
 	// ErrUnsafe means that the store, as it is set up, could let two holders in.
 	// The message names the remedy.
 	ErrUnsafe = driver.ErrUnsafe
@@ -28,7 +33,7 @@ var (
 	// ErrUnsupported means that the store cannot do what was asked.
 	ErrUnsupported = driver.ErrUnsupported
 	// ErrClosed means that the client was closed.
-	ErrClosed = errors.New("client closed")
+	ErrClosed = lease.ErrClosed
 	// ErrInvalid means that a name, token or option makes no sense. The store
 	// was not asked.
 	ErrInvalid = errors.New("invalid argument")
@@ -74,25 +79,12 @@ func failed(op, name string, err error) error {
 	return &opError{op, name, err}
 }
 
-// because makes err match cause too.
-func because(err, cause error) error {
-	if cause == nil || errors.Is(err, cause) {
-		return err
-	}
-	if err == nil {
-		return cause
-	}
-	return fmt.Errorf("%w (%w)", err, cause)
-}
+type unreleasedError struct{}
 
-var (
-	errUnrenewed = fmt.Errorf("%w: the store did not renew it in time", ErrLost)
-	errExpired   = fmt.Errorf("%w: its TTL ended", ErrLost)
-	errOverstay  = fmt.Errorf("%w: the maximum hold was reached", ErrLost)
-	errGone      = fmt.Errorf("%w: the store no longer had it", ErrLost)
-	errSilent    = fmt.Errorf("%w: it has stopped answering", ErrUnavailable)
-	errSlow      = fmt.Errorf("%w: the lease was over before the answer came", ErrUnavailable)
-)
+func (unreleasedError) Error() string { return "not yet released" }
+func (unreleasedError) Unwrap() error { return ErrUnavailable }
+
+var errGone = fmt.Errorf("%w: the store no longer had it", ErrLost)
 
 // join is errors.Join, but leaves a lone error as it is, for callers who use ==.
 func join(a, b error) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // A ForceOption changes what [Client.ForceUnlock] does.
@@ -58,7 +59,7 @@ func (c *Client) revoke(ctx context.Context, name string, f force) (revoked []Cl
 		return e.Foreign || f.hasFence && e.Fence != f.fence
 	})
 	for i, e := range holders {
-		if err := c.resend(ctx, func() error { return c.session.Revoke(ctx, e.Claim, f.now) }); err != nil {
+		if err := resend.Do(ctx, func() error { return c.session.Revoke(ctx, e.Claim, f.now) }); err != nil {
 			return describe(holders[:i]), err
 		}
 	}

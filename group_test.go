@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/batonlock/baton/internal/acquire"
 	"github.com/batonlock/baton/internal/faulty"
 )
 
@@ -50,7 +51,7 @@ func TestCancelledLockAllDoesNotWaitForASilentStore(t *testing.T) {
 		r.lock(r.rival)
 		time.AfterFunc(100*ms, func() { r.link.Set(faulty.Swallow(3 * time.Second)) })
 		r.is(errorOf(r.client.LockAll(r.within(200*ms), pair)), context.DeadlineExceeded)
-		r.at(200*ms + 2*abandonWait)
+		r.at(200*ms + acquire.CleanUpWait)
 		r.link.Set(nil)
 		r.pass(4 * time.Second)
 		r.is(errorOf(r.rival.TryLock(r.Context(), "first")), nil)

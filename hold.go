@@ -6,118 +6,164 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/lease"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // A Hold is one possession of a lock. Its methods are safe for concurrent use.
 type Hold struct {
 	claim  *claim
-	parent context.Context // the caller's
-	bound  bool            // its context also ends with parent
-	ctx    *holdContext    // made on first use
-	mode   driver.Mode     // that its caller needs
+	parent context.Context             // the caller's
+	ctx    atomic.Pointer[holdContext] // made on first use
 
-	// left says that it was unlocked while other holds on the claim went on.
-	left    bool
-	outcome error
+	// Guarded by claim.mu.
+	mode     driver.Mode    // that its caller needs
+	contexts []*holdContext // that end with it: its own, and a group's
+	left     bool           // it was unlocked while other holds on the claim went on
+	outcome  error          // of that unlock
+}
+
+// A claim is what a hold shares with its re-entries.
+type claim struct {
+	client *Client
+	lease  *lease.Lease
+	first  Hold
+
+	mu          sync.Mutex
+	reentries   []*Hold     // that have not left; never changed in place
+	observation Observation // until it is told of the end
+	unlocking   unlocking
+}
+
+func (c *Client) newClaim(ctx context.Context, l *lease.Lease, mode driver.Mode) *claim {
+	k := &claim{client: c, lease: l}
+	k.first.claim, k.first.parent, k.first.mode = k, ctx, mode
+	k.unlocking.idle.L = &k.mu
+	return k
+}
+
+// holds returns the claim's holds that have not left. There is always one, since
+// the last releases the claim instead. It needs k.mu.
+func (k *claim) holds() []*Hold {
+	if k.first.left {
+		return k.reentries
+	}
+	return append([]*Hold{&k.first}, k.reentries...)
+}
+
+// Ended implements lease.Holder.
+func (k *claim) Ended(cause error) {
+	k.endContexts(cause)
+	if observation := k.takeObservation(); observation != nil {
+		go observation.Ended(cause) // no observer may delay the loss of another hold
+	}
+}
+
+// reenter returns one more hold on the claim, which ctx already holds.
+func (k *claim) reenter(ctx context.Context, o *options) (*Hold, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch held := k.lease.Claim(); {
+	case !o.reentrant:
+		return nil, fmt.Errorf("%w: this context already holds the lock, and Reentrant is not given", ErrDeadlock)
+	case held.Mode != driver.Exclusive && (o.mode != held.Mode || o.limit != held.Limit || o.permits > held.Permits):
+		return nil, fmt.Errorf("%w: this context's %v hold does not cover the %v one that it would wait for", ErrDeadlock, held.Mode, o.mode)
+	case k.unlocking.begun:
+		return nil, ErrNotHeld // it was unlocked a moment ago
+	}
+	h := &Hold{claim: k, parent: ctx, mode: o.mode}
+	k.reentries = append(slices.Clip(k.reentries), h)
+	return h, nil
 }
 
 // Fence returns a number above that of every conflicting hold before this one.
 // A resource that refuses a fence lower than one it has seen is safe even from
 // a holder that was paused beyond its lease.
-func (h *Hold) Fence() int64 { return h.claim.spec.Fence }
+func (h *Hold) Fence() int64 { return h.claim.lease.Fence() }
 
 // Token returns the secret with which any process can release or resume this
 // hold. It is made of capital letters and digits.
-func (h *Hold) Token() string { return h.claim.spec.ID }
+func (h *Hold) Token() string { return h.claim.lease.ID() }
 
 // Deadline returns the time before which nobody else can have the lock, unless
 // it is unlocked. Each renewal moves it on. It is in the past once the lock is
 // known to be gone.
-func (h *Hold) Deadline() time.Time {
-	c := h.claim.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.epoch.Add(h.claim.deadline)
+func (h *Hold) Deadline() time.Time { return h.claim.lease.Deadline() }
+
+func (h *Hold) name() string { return h.claim.lease.Name() }
+
+// ended returns nil while the hold lasts, and then why it does not.
+func (h *Hold) ended() error {
+	k := h.claim
+	cause := k.lease.Err()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if h.left || errors.Is(cause, context.Canceled) {
+		return ErrNotHeld
+	}
+	return cause
 }
 
 // Extend makes the hold last until at least d from now, within [HoldAtMost]. It
 // never shortens it.
 func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
-	k, c := h.claim, h.claim.client
-	var t terms
-	if t.duration("Extend", d, minLife); t.err != nil {
-		return failed("extend", k.spec.Name, t.err)
+	err := cmp.Or(checkDuration("Extend", d, minLife), h.ended())
+	if err == nil {
+		err = resend.Do(ctx, func() error { return h.claim.lease.Extend(ctx, d) })
+		err = cmp.Or(h.ended(), err)
 	}
-	err := c.resend(ctx, func() error { return c.renew(ctx, []*claim{k}, d) })
-	if ended := h.ended(); ended != nil {
-		err = ended
-	}
-	return failed("extend", k.spec.Name, err)
+	return failed("extend", h.name(), err)
 }
 
 // Downgrade makes an exclusive hold shared, with no gap, so that waiting readers
 // get in and no writer does. The context, fence and token stay. Even after an
 // error, the caller must not go on as the only holder.
 func (h *Hold) Downgrade(ctx context.Context) error {
-	return failed("downgrade", h.claim.spec.Name, h.downgrade(ctx))
+	return failed("downgrade", h.name(), h.downgrade(ctx))
 }
 
 func (h *Hold) downgrade(ctx context.Context) error {
-	k, c := h.claim, h.claim.client
+	k := h.claim
 	if err := h.ended(); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	var err error
-	needed, held := h.mode, k.spec.Mode
-	if held == driver.Permit {
-		err = fmt.Errorf("%w: permits cannot be downgraded", ErrInvalid)
-	} else if slices.ContainsFunc(k.holds(), func(other *Hold) bool { return other != h && other.mode != driver.Shared }) {
-		err = fmt.Errorf("%w: another hold that was entered with this one still writes", ErrDeadlock)
-	} else {
-		h.mode, k.spec.Mode = driver.Shared, driver.Shared
-	}
-	spec := k.spec
-	c.mu.Unlock()
+	undo, err := h.share()
 	if err != nil {
 		return err
 	}
-
-	err = c.resend(ctx, func() error { return c.session.Downgrade(ctx, spec) })
-	c.mu.Lock()
+	err = resend.Do(ctx, func() error { return k.client.session.Downgrade(ctx, k.lease.Claim()) })
 	if errors.Is(err, ErrLost) {
-		k.lose(err, c.now())
+		k.lease.Lose(err)
 	} else if errors.Is(err, ErrUnsupported) {
-		h.mode, k.spec.Mode = needed, held
+		undo()
 	}
-	c.mu.Unlock()
 	// An Unlock that overtook the request is no loss, whatever the store said.
 	return cmp.Or(h.ended(), err)
 }
 
-// ended returns nil while the hold lasts, and then why it does not.
-func (h *Hold) ended() error {
-	k, c := h.claim, h.claim.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	k.expire(c.now())
-	if h.left || errors.Is(k.cause, context.Canceled) {
-		return ErrNotHeld
+// share marks the hold and its claim as shared, before the store lets readers in.
+func (h *Hold) share() (undo func(), err error) {
+	k := h.claim
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	needed, held := h.mode, k.lease.Claim().Mode
+	if held == driver.Permit {
+		return nil, fmt.Errorf("%w: permits cannot be downgraded", ErrInvalid)
 	}
-	return k.cause
-}
-
-// Unlock ends the hold's context and releases the lock. It works even if ctx
-// has ended, and is safe to repeat. It returns [ErrLost] if the lock was lost
-// first. After [ErrUnavailable] the outcome is unknown: the client goes on
-// trying, and the lock is free within its lease.
-func (h *Hold) Unlock(ctx context.Context) error {
-	last, err := h.leave()
-	if last {
-		err = h.claim.release(ctx)
+	if slices.ContainsFunc(k.holds(), func(other *Hold) bool { return other != h && other.mode != driver.Shared }) {
+		return nil, fmt.Errorf("%w: another hold that was entered with this one still writes", ErrDeadlock)
 	}
-	return failed("unlock", h.claim.spec.Name, err)
+	h.mode = driver.Shared
+	k.lease.SetMode(driver.Shared)
+	return func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		h.mode = needed
+		k.lease.SetMode(held)
+	}, nil
 }

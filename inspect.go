@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // Info is the state of one lock.
@@ -73,14 +74,6 @@ func infoOf(q driver.Queue) Info {
 	return Info{Name: q.Name, Holders: describe(q.Holders), Waiters: describe(q.Waiters)}
 }
 
-// usable says why the client cannot work on name, if it cannot.
-func (c *Client) usable(name string) error {
-	if c.closed() {
-		return ErrClosed
-	}
-	return checkName(name)
-}
-
 // Inspect says who holds the lock and who waits for it.
 func (c *Client) Inspect(ctx context.Context, name string) (Info, error) {
 	if err := c.usable(name); err != nil {
@@ -91,7 +84,7 @@ func (c *Client) Inspect(ctx context.Context, name string) (Info, error) {
 }
 
 func (c *Client) inspect(ctx context.Context, name string) (q driver.Queue, err error) {
-	err = c.resend(ctx, func() (err error) {
+	err = resend.Do(ctx, func() (err error) {
 		q, err = c.session.Inspect(ctx, name)
 		return err
 	})
@@ -103,7 +96,7 @@ func (c *Client) inspect(ctx context.Context, name string) (q driver.Queue, err 
 // may come twice. An error is the last thing it yields.
 func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
-		if c.closed() {
+		if c.open.Err() != nil {
 			yield(Info{}, failed("list", prefix, ErrClosed))
 			return
 		}

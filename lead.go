@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"time"
+
+	"github.com/batonlock/baton/internal/resend"
 )
 
 const (
@@ -16,30 +18,31 @@ const (
 // the term, and [Client.Inspect] says who leads.
 //
 // If the lock is lost, the context of fn ends; Lead waits for fn to return,
-// releases, and stands again, backing off while the store is down. It returns
+// releases, and stands again, backing off while the store fails. It returns
 // when fn returns of its own accord, with the result of [Client.Do]; when ctx
 // ends or the client is closed; or with an error that waiting does not cure,
-// such as [ErrUnsafe].
+// such as [ErrUnsafe] from a store that has never accepted it.
 func (c *Client) Lead(ctx context.Context, name string, fn func(context.Context, *Hold) error, opts ...Option) error {
+	hasLed := false
 	for backOff := minBackOff; ; backOff = min(2*backOff, maxBackOff) {
 		var led bool
 		var ended error
 		err := c.Do(ctx, name, func(ctx context.Context, h *Hold) error {
-			led = true
+			led, hasLed = true, true
 			defer func() { ended = h.ended() }()
 			return fn(ctx, h)
 		}, opts...)
 		switch {
 		case ctx.Err() != nil:
-			return because(err, ctx.Err())
+			return resend.Because(err, ctx.Err())
 		case errors.Is(ended, ErrClosed):
-			return because(err, ErrClosed)
+			return resend.Because(err, ErrClosed)
 		case errors.Is(ended, ErrLost):
 			backOff = minBackOff
-		case led || !errors.Is(err, ErrUnavailable):
-			return err
+		case !led && (errors.Is(err, ErrUnavailable) || hasLed && errors.Is(err, ErrUnsafe)):
+			c.log.WarnContext(ctx, "baton: cannot stand for leader", "name", name, "error", err)
 		default:
-			c.log.Log(ctx, logLevel, "baton: cannot stand for leader", "name", name, "error", err)
+			return err
 		}
 		select {
 		case <-time.After(backOff/2 + rand.N(backOff/2)):

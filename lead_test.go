@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/internal/faulty"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 func serve(ctx context.Context, _ *Hold) error {
@@ -67,7 +68,7 @@ func TestCloseEndsLead(t *testing.T) {
 			before(r)
 			time.AfterFunc(time.Minute, func() { _ = r.client.Close() })
 			r.is(r.client.Lead(r.Context(), job, serve), ErrClosed)
-			equal(r, "prompt", time.Since(r.start) <= time.Minute+resendFor, true)
+			equal(r, "prompt", time.Since(r.start) <= time.Minute+resend.Limit, true)
 		})
 	}
 }

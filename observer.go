@@ -2,11 +2,12 @@ package baton
 
 import (
 	"context"
-	"errors"
+
+	"github.com/batonlock/baton/driver"
 )
 
 // An Observer is told what a client does, for metrics and traces. Package
-// otelbaton has one. Its methods may be called from any goroutine.
+// otelbaton has one. Its methods may be called from any goroutine, and may use the client.
 type Observer interface {
 	// Waiting is called when a call starts to take a lock, in the mode "exclusive",
 	// "shared" or "permit". It is not called for a re-entry or a Resume.
@@ -31,41 +32,25 @@ func WithObserver(o Observer) ClientOption {
 	return func(c *Client) { c.observer = o }
 }
 
-// observe is take, under the eyes of the client's observer.
-func (c *Client) observe(ctx context.Context, k *claim) error {
-	o := c.observer.Waiting(ctx, k.spec.Name, k.spec.Mode.String())
-	if err := c.take(ctx, k); err != nil {
-		o.Failed(err)
-		return err
+// observe returns an observation for each of the names, or nil if nobody observes.
+func (c *Client) observe(ctx context.Context, names []string, mode driver.Mode) (observations []Observation) {
+	if c.observer == nil {
+		return nil
 	}
-	k.hold.parent = o.Held(k.spec.Fence)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if k.observation = o; k.cause != nil {
-		k.reportEnd()
+	for _, name := range names {
+		observations = append(observations, c.observer.Waiting(ctx, name, mode.String()))
 	}
-	return nil
+	return observations
 }
 
-// reportEnd tells the observer of an end that Unlock did not cause. Client.mu is
-// held, and no observer may delay a loss.
-func (k *claim) reportEnd() {
-	if k.observation != nil && !errors.Is(k.cause, context.Canceled) {
-		go k.observation.Ended(k.cause)
-		k.observation = nil
-	}
-}
-
-// reportUnlock tells the observer how the first Unlock went.
-func (k *claim) reportUnlock() {
+// takeObservation returns the claim's observation to the first who would end it.
+func (k *claim) takeObservation() Observation {
 	if k.client.observer == nil {
-		return
+		return nil
 	}
-	k.client.mu.Lock()
-	o := k.observation
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	observation := k.observation
 	k.observation = nil
-	k.client.mu.Unlock()
-	if o != nil {
-		o.Ended(k.outcome)
-	}
+	return observation
 }

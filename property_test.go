@@ -11,6 +11,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/faulty"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 func upTo(random *rand.Rand, d time.Duration) time.Duration {
@@ -45,7 +46,7 @@ func (w *witness) admit(h *Hold, shared bool) error {
 
 // storm changes the link's fault at random until ctx ends.
 func storm(ctx context.Context, link *faulty.Store, random *rand.Rand) {
-	for sleep(ctx, upTo(random, 4*time.Second)) {
+	for resend.Sleep(ctx, upTo(random, 4*time.Second)) {
 		link.Set(pick(random, nil, nil, nil, faulty.Refuse, faulty.LoseReply,
 			faulty.Swallow(upTo(random, 3*time.Second)), faulty.DelayReply(upTo(random, 2*time.Second))))
 	}
@@ -54,7 +55,7 @@ func storm(ctx context.Context, link *faulty.Store, random *rand.Rand) {
 
 // work takes the lock on random terms until ctx ends.
 func (w *witness) work(ctx context.Context, c *Client, random *rand.Rand) error {
-	for sleep(ctx, upTo(random, time.Second)) {
+	for resend.Sleep(ctx, upTo(random, time.Second)) {
 		shared, life := random.IntN(3) == 0, time.Second+upTo(random, 3*time.Second)
 		opts := []Option{
 			pick(random, Lease(life), Lease(life), TTL(life)),

@@ -12,6 +12,8 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/faulty"
+	"github.com/batonlock/baton/internal/lease"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 func TestLossComesAtTheDeadlineWhateverTheLinkDoes(t *testing.T) {
@@ -27,7 +29,7 @@ func TestLossComesAtTheDeadlineWhateverTheLinkDoes(t *testing.T) {
 				r.lock(r.rival)
 				r.at(19500 * ms)
 				r.is(h.Unlock(r.Context()), ErrLost)
-				if took := time.Since(r.start) - 19500*ms; took > resendFor {
+				if took := time.Since(r.start) - 19500*ms; took > resend.Limit {
 					r.Fatalf("Unlock of a lost hold took %v", took)
 				}
 			})
@@ -86,10 +88,10 @@ func TestHoldAtMostIsExact(t *testing.T) {
 				h := r.lock(r.client, HoldAtMost(most), Grace(grace))
 				r.lostAt(h, most-grace)
 				r.lock(r.rival)
-				if late := time.Since(r.start) - most; late <= 0 || late > margin(2*most) {
+				if late := time.Since(r.start) - most; late <= 0 || late > lease.Margin(2*most) {
 					r.Fatalf("the lock passed on %v after a maximum of %v", late, most)
 				}
-				r.is(h.Unlock(r.Context()), errOverstay)
+				r.is(h.Unlock(r.Context()), lease.ErrMaximum)
 			})
 		}
 	}
@@ -101,7 +103,7 @@ func TestTTLHoldKeepsItsMarginToTheEnd(t *testing.T) {
 		r.pass(960 * ms)
 		r.link.Listener().CheckAll()
 		r.lostAt(h, 970*ms)
-		r.is(h.Unlock(r.Context()), errExpired)
+		r.is(h.Unlock(r.Context()), lease.ErrExpired)
 	})
 }
 
@@ -134,7 +136,7 @@ func TestRenewalInFlightDoesNotAnswerALaterCheck(t *testing.T) {
 		r.link.Once(faulty.Renew, faulty.Refuse)
 		r.pass(4600 * ms)
 		r.is(errorOf(r.rival.ForceUnlock(r.Context(), job)), nil)
-		r.lostAt(h, 4600*ms+retryInterval(driver.DefaultLease))
+		r.lostAt(h, 4600*ms+lease.RetryInterval(driver.DefaultLease))
 	})
 }
 
@@ -142,7 +144,7 @@ func TestManyHoldsShareOneSchedulerAndFewRequests(t *testing.T) {
 	simulate(t, func(r *rig) {
 		before := runtime.NumGoroutine()
 		var holds []*Hold
-		for i := range 4 * renewalBatch {
+		for i := range 4 * lease.MaxBatch {
 			h, err := r.client.Lock(r.Context(), fmt.Sprint(i))
 			r.is(err, nil)
 			r.live(h)

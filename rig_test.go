@@ -135,7 +135,5 @@ func errorOf[T any](_ T, err error) error { return err }
 // forgotten demands that the client keep nothing of its past claims.
 func (r *rig) forgotten(c *Client) {
 	r.Helper()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	equal(r, "claims, lines, holds and orphans", [...]int{len(c.claims), len(c.lines), len(c.schedule.holds), len(c.orphans)}, [4]int{})
+	equal(r, "waiters, leases and releases", [...]int{c.waiters.Len(), c.leases.Len(), c.releases.Len()}, [3]int{})
 }

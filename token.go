@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/acquire"
+	"github.com/batonlock/baton/internal/lease"
+	"github.com/batonlock/baton/internal/release"
+	"github.com/batonlock/baton/internal/resend"
 )
 
-// A token is a claim's id: the start of a crypto/rand.Text.
+// A token is a claim's id.
 const (
-	tokenLen      = 26
+	tokenLen      = acquire.IDLength
 	tokenAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
 )
 
@@ -26,15 +31,18 @@ func checkToken(token string) error {
 
 // Unlock releases the hold that has the token, from any process, even if ctx
 // has ended. It returns [ErrNotHeld] if that hold is over, and never touches
-// another.
+// another. After [ErrUnavailable] the client goes on trying.
 func (c *Client) Unlock(ctx context.Context, name, token string) error {
-	k, err := c.byToken(name, token)
-	switch {
-	case err != nil:
-	case k != nil:
-		err = k.release(ctx)
-	default:
-		err = c.remove(context.WithoutCancel(ctx), driver.Claim{Name: name, ID: token}, driver.Leave{}, false)
+	if err := join(c.usable(name), checkToken(token)); err != nil {
+		return failed("unlock", name, err)
+	}
+	if k := c.byToken(name, token); k != nil {
+		return failed("unlock", name, k.release(ctx))
+	}
+	claim := driver.Claim{Name: name, ID: token}
+	err := release.Send(context.WithoutCancel(ctx), c.releaseClaim, claim, driver.Leave{}, c.releases.Has(name, token))
+	if release.Unsettled(claim, err) {
+		c.releases.Add(claim, driver.Leave{Unsure: true}, time.Now().Add(maxDuration)) // its deadline is unknown
 	}
 	return failed("unlock", name, err)
 }
@@ -44,32 +52,33 @@ func (c *Client) Unlock(ctx context.Context, name, token string) error {
 // [HoldAtMost] stay with the client that took the lock. It returns [ErrNotHeld]
 // if that hold is over.
 func (c *Client) Resume(ctx context.Context, name, token string) (*Hold, error) {
-	k, err := c.byToken(name, token)
-	if err == nil && k == nil {
-		k, err = c.resume(ctx, name, token)
-	}
-	if err != nil {
+	if err := join(c.usable(name), checkToken(token)); err != nil {
 		return nil, failed("resume", name, err)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	k := c.byToken(name, token)
+	if k == nil {
+		var err error
+		if k, err = c.resume(ctx, name, token); err != nil {
+			return nil, failed("resume", name, err)
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	return k.holds()[0], nil
 }
 
-// byToken returns this client's own hold with that token, if it has one.
-func (c *Client) byToken(name, token string) (*claim, error) {
-	if err := join(c.usable(name), checkToken(token)); err != nil {
-		return nil, err
+// byToken returns this client's own live claim with that token, or nil.
+func (c *Client) byToken(name, token string) (k *claim) {
+	if l := c.leases.Find(name, token); l != nil {
+		k, _ = l.Holder().(*claim)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if k := c.claims[token]; k != nil && k.holding() && k.spec.Name == name {
-		return k, nil
-	}
-	return nil, nil
+	return k
 }
 
 func (c *Client) resume(ctx context.Context, name, token string) (*claim, error) {
+	if c.releases.Has(name, token) {
+		return nil, ErrNotHeld // it would be released under its new holder
+	}
 	queue, err := c.inspect(ctx, name)
 	if err != nil {
 		return nil, err
@@ -78,34 +87,29 @@ func (c *Client) resume(ctx context.Context, name, token string) (*claim, error)
 	if i < 0 || queue.Holders[i].Left == 0 {
 		return nil, ErrNotHeld
 	}
-	spec := queue.Holders[i].Claim
-	k := &claim{client: c, spec: spec, terms: terms{mode: spec.Mode, life: spec.Life, fixed: spec.Fixed}}
-	k.hold = Hold{claim: k, parent: ctx, mode: spec.Mode}
+	stored := queue.Holders[i].Claim
+	grant := lease.Grant{Claim: stored, Terms: lease.Terms{Life: stored.Life, Fixed: stored.Fixed}}
 
 	// Only a renewal gives a deadline that the store stands by.
-	var sent instant
-	batch := []driver.Renewal{k.renewal(0, k.granted)}
-	err = c.resend(ctx, func() error {
-		sent = c.now()
+	batch := []driver.Renewal{grant.Terms.Renewal(stored, 0, 0, 0)}
+	err = resend.Do(ctx, func() error {
+		grant.Sent = time.Now()
 		c.session.Renew(ctx, batch)
+		grant.Until = batch[0].Until
 		return batch[0].Err
 	})
-	if errors.Is(err, ErrLost) {
+	k := c.newClaim(ctx, new(lease.Lease), stored.Mode)
+	if err == nil {
+		err = c.leases.Start(k.lease, &grant, k)
+	}
+	if errors.Is(err, lease.ErrDuplicate) { // another goroutine resumed it meanwhile
+		if k = c.byToken(name, token); k != nil {
+			return k, nil
+		}
 		return nil, ErrNotHeld
-	} else if err != nil {
-		return nil, err
 	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if rival := c.claims[token]; rival != nil && rival.holding() {
-		return rival, nil // another goroutine resumed it meanwhile
-	}
-	if err := k.begin(spec.Fence, sent, batch[0].Until.Sub(c.epoch)); errors.Is(err, errSlow) {
+	if errors.Is(err, ErrLost) || errors.Is(err, lease.ErrLate) {
 		return nil, ErrNotHeld
-	} else if err != nil {
-		return nil, err
 	}
-	c.claims[token] = k
-	return k, nil
+	return k, err
 }

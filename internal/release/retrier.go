@@ -16,9 +16,9 @@ const (
 	Interval = 200 * time.Millisecond
 	// maxWorkers bounds the first attempts in flight, and also the retries.
 	maxWorkers = 64
-	// maxDoubtful bounds the releases of claims that have no fence, of which an outage
-	// can make any number. The oldest are kept, since their requests are the likeliest
-	// to have arrived. The others are bounded by the holds that the program had.
+	// maxDoubtful bounds the releases of claims that the store may never have had, of
+	// which an outage can make any number. The oldest are kept, since their requests are
+	// the likeliest to have arrived. The rest are bounded by what the store has accepted.
 	maxDoubtful = 1 << 14
 )
 
@@ -52,6 +52,8 @@ type job struct {
 	how   driver.Leave
 	until time.Time
 	tried chan struct{}
+	// doubtful says that it counts towards maxDoubtful.
+	doubtful bool
 }
 
 // New returns a Retrier that calls release.
@@ -74,12 +76,12 @@ func (r *Retrier) Add(c driver.Claim, how driver.Leave, until time.Time) (tried 
 		}
 		return j.tried
 	}
-	j := &job{claim: c, how: how, until: until, tried: make(chan struct{})}
-	if r.pending == nil || c.Fence == 0 && r.doubtful == maxDoubtful {
+	j := &job{claim: c, how: how, until: until, tried: make(chan struct{}), doubtful: c.Fence == 0 && how.Unsure}
+	if r.pending == nil || j.doubtful && r.doubtful == maxDoubtful {
 		close(j.tried)
 		return j.tried
 	}
-	if c.Fence == 0 {
+	if j.doubtful {
 		r.doubtful++
 	}
 	r.pending[key{c.Name, c.ID}] = j
@@ -88,6 +90,13 @@ func (r *Retrier) Add(c driver.Claim, how driver.Leave, until time.Time) (tried 
 		go r.work(&r.fresh)
 	}
 	return j.tried
+}
+
+// Has reports whether the claim's release is not done.
+func (r *Retrier) Has(name, id string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.pending[key{name, id}] != nil
 }
 
 // Len returns how many releases are not done.
@@ -141,7 +150,7 @@ func Unsettled(c driver.Claim, err error) bool {
 
 func (r *Retrier) forget(j *job) {
 	delete(r.pending, key{j.claim.Name, j.claim.ID})
-	if j.claim.Fence == 0 {
+	if j.doubtful {
 		r.doubtful--
 	}
 }

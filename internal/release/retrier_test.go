@@ -47,7 +47,7 @@ func TestHungStoreCostsBoundedWorkAndCloseEndsIt(t *testing.T) {
 		})
 		until := time.Now().Add(time.Hour)
 		for i := range maxDoubtful + 100 {
-			r.Add(driver.Claim{ID: fmt.Sprint(i)}, driver.Leave{}, until)
+			r.Add(driver.Claim{ID: fmt.Sprint(i)}, driver.Leave{Unsure: true}, until)
 		}
 		r.Add(driver.Claim{ID: "held", Fence: 1}, driver.Leave{}, until)
 		tried := r.Add(driver.Claim{ID: "held", Fence: 1}, driver.Leave{}, until)

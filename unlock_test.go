@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/acquire"
 	"github.com/batonlock/baton/internal/faulty"
 )
 
@@ -72,7 +73,7 @@ func TestCleanUpGoesOnUntilTheStoreIsBack(t *testing.T) {
 			r.pass(10 * time.Second)
 			equal(r, name+": claims in the outage", r.claims(), 1)
 			r.link.Set(nil)
-			r.pass(outagePoll)
+			r.pass(acquire.OutagePoll)
 			equal(r, name+": claims after it", r.claims(), 0)
 			r.forgotten(r.client)
 		})

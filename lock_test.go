@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/acquire"
 	"github.com/batonlock/baton/internal/faulty"
+	"github.com/batonlock/baton/internal/lease"
 )
 
 func TestUncontendedCycleIsTwoRequestsAndARefusedTryOne(t *testing.T) {
@@ -32,7 +34,7 @@ func TestWaitEndsOnTimeEvenInAHungRequest(t *testing.T) {
 		result := r.queue(r.Context(), Wait(3*time.Second))
 		r.link.Set(faulty.Swallow(time.Minute))
 		r.is(errorOf(result()), ErrUnavailable)
-		r.at(6*time.Second + abandonWait)
+		r.at(6*time.Second + acquire.CleanUpWait)
 	})
 }
 
@@ -84,7 +86,7 @@ func TestWaiterSitsOutAnOutage(t *testing.T) {
 		r.pass(time.Minute)
 		r.link.Set(nil)
 		r.granted(result)
-		r.at(driver.Heartbeat + 296*outagePoll) // the first poll after the minute
+		r.at(driver.Heartbeat + 296*acquire.OutagePoll) // the first poll after the minute
 	})
 }
 
@@ -168,7 +170,7 @@ func TestOfferSavesTheRoundTripAndIsRaisedToTheLease(t *testing.T) {
 	simulate(t, func(r *rig) {
 		h := r.offer(driver.WaiterLife)
 		equal(r, "requests", r.link.Calls(faulty.Acquire)+r.link.Calls(faulty.Renew), 1)
-		r.pass(raiseAfter)
+		r.pass(lease.RaiseAfter)
 		equal(r, "time left", time.Until(h.Deadline()), usable)
 	})
 }

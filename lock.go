@@ -1,0 +1,117 @@
+package baton
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/acquire"
+	"github.com/batonlock/baton/internal/resend"
+)
+
+// Lock waits for the lock, and returns the hold. ctx bounds the wait, not the
+// hold. A store that is down or unsafe from the start gives [ErrUnavailable] or
+// [ErrUnsafe]. Once it has answered, the caller waits through either.
+func (c *Client) Lock(ctx context.Context, name string, opts ...Option) (*Hold, error) {
+	var holds [1]*Hold
+	err := c.lock(ctx, []string{name}, holds[:], opts, acquire.Forever)
+	return holds[0], err
+}
+
+// TryLock is like Lock, but returns [ErrBusy] at once unless [Wait] is given.
+func (c *Client) TryLock(ctx context.Context, name string, opts ...Option) (*Hold, error) {
+	var holds [1]*Hold
+	err := c.lock(ctx, []string{name}, holds[:], opts, 0)
+	return holds[0], err
+}
+
+// Do waits for the lock, calls fn, and unlocks after fn returns or panics. The
+// context of fn ends if ctx ends or the lock is lost. Do returns the error of
+// fn joined with that of the unlock, so a loss gives [ErrLost] even if fn
+// returned nil, and a release that failed gives [ErrUnreleased].
+func (c *Client) Do(ctx context.Context, name string, fn func(context.Context, *Hold) error, opts ...Option) (err error) {
+	h, err := c.Lock(ctx, name, opts...)
+	if err != nil {
+		return err
+	}
+	defer func() { err = join(err, h.Unlock(ctx)) }()
+	return fn(h.context(true), h)
+}
+
+// lock sets holds to a hold on each of the names, which are sorted and distinct, or
+// sets none. It waits for so long, unless an option says otherwise.
+func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts []Option, wait time.Duration) (err error) {
+	call := &lockCall{options: options{wait: wait}}
+	o := &call.options
+	invalid := o.apply(opts)
+	for _, name := range names {
+		if err := join(checkName(name), invalid); err != nil {
+			return failed("lock", name, err)
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return failed("lock", names[0], err)
+	}
+	defer func() {
+		if err != nil {
+			leaveAll(holds)
+		}
+	}()
+
+	// A name that ctx already holds needs no request.
+	call.Names = call.oneName[:0]
+	for i, name := range names {
+		if outer := c.heldUnder(ctx, name); outer == nil {
+			call.Names = append(call.Names, name)
+		} else if holds[i], err = outer.claim.reenter(ctx, o); err != nil {
+			return failed("lock", name, err)
+		}
+	}
+	if len(call.Names) == 0 {
+		return nil
+	}
+
+	call.Claim = driver.Claim{Owner: c.owner, Mode: o.mode, Permits: o.permits, Limit: o.limit, Fixed: o.Fixed, MinHold: o.atLeast}
+	call.Claim.Owner.Label, call.Terms, call.Wait = o.label, o.Terms, o.wait
+	observations := c.observe(ctx, call.Names, o.mode)
+	if err := c.acquirer.Acquire(ctx, &call.Call); err != nil {
+		err = publicError(ctx, err)
+		for _, observation := range observations {
+			observation.Failed(err)
+		}
+		return failed("lock", call.Culprit, err)
+	}
+
+	next := 0
+	for i := range holds {
+		if holds[i] != nil {
+			continue
+		}
+		k := c.newClaim(ctx, call.Leases[next], o.mode)
+		if observations != nil {
+			k.first.parent, k.observation = observations[next].Held(k.lease.Fence()), observations[next]
+		}
+		k.lease.SetHolder(k)
+		holds[i], next = &k.first, next+1
+	}
+	return nil
+}
+
+// A lockCall has what one call needs on the heap, so as to allocate once.
+type lockCall struct {
+	acquire.Call
+	options options
+	oneName [1]string
+}
+
+// publicError is what a caller is told of a failed acquire.
+func publicError(ctx context.Context, err error) error {
+	if busy, ok := errors.AsType[*acquire.Busy](err); ok {
+		return resend.Because(&BusyError{Holders: describe(busy.Holders)}, ctx.Err())
+	}
+	if errors.Is(err, ErrUnsafe) {
+		return resend.Because(err, ctx.Err())
+	}
+	return resend.Explain(ctx, err)
+}
