@@ -24,6 +24,10 @@ import (
 // heap, a log that is synced to disk, and a look for empty containers only once a minute.
 const FullSpeed = "# full speed"
 
+// StockLimits, among a ZooKeeper's config, keeps ZooKeeper's own settings for its tick and session timeouts, for the
+// connections from one host, and for the removal of empty containers.
+const StockLimits = "# stock limits"
+
 const (
 	zooKeeperJar = "/usr/share/java/zookeeper.jar"
 
@@ -31,14 +35,15 @@ const (
 	zooKeeperClassPath = zooKeeperJar + ":/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar" +
 		":/usr/share/java/netty-resolver.jar:/usr/share/java/netty-transport-native-unix-common.jar"
 
-	zooKeeperDefaults = `tickTime=200
-initLimit=25
+	zooKeeperDefaults = `initLimit=25
 syncLimit=10
-minSessionTimeout=1000
-maxSessionTimeout=40000
-maxClientCnxns=0
 admin.enableServer=false
 4lw.commands.whitelist=*`
+
+	zooKeeperTestLimits = `tickTime=200
+minSessionTimeout=1000
+maxSessionTimeout=40000
+maxClientCnxns=0`
 )
 
 // ZooKeeper is one throwaway server process. It grants session timeouts from 1 s to 40 s, and looks for empty
@@ -59,7 +64,7 @@ type ZooKeeper struct {
 }
 
 // StartZooKeeper starts a server, and kills it when t ends. Each of config overrides a default. It is a line of
-// zoo.cfg, such as "maxSessionTimeout=2000", a JVM option, such as "-Djute.maxbuffer=4096", or [FullSpeed].
+// zoo.cfg, such as "maxSessionTimeout=2000", a JVM option, such as "-Djute.maxbuffer=4096", [FullSpeed] or [StockLimits].
 func StartZooKeeper(t T, config ...string) *ZooKeeper {
 	t.Helper()
 	z := newZooKeeper(t, config)
@@ -100,10 +105,18 @@ func newZooKeeper(t T, config []string) *ZooKeeper {
 		"-Dorg.slf4j.simpleLogger.showDateTime=true",
 	}
 	lines := []string{zooKeeperDefaults, "dataDir=" + z.Dir, fmt.Sprint("clientPort=", port), "clientPortAddress=" + loopback}
-	if !slices.Contains(config, FullSpeed) {
+	stock, fullSpeed := slices.Contains(config, StockLimits), slices.Contains(config, FullSpeed)
+	if stock {
+		lines = append(lines, "tickTime=2000") // as in zoo_sample.cfg
+	} else {
+		lines = append(lines, zooKeeperTestLimits)
+	}
+	if !fullSpeed {
 		z.options = append(z.options, SmallJVM...)
-		z.options = append(z.options, "-Dznode.container.checkIntervalMs=200", "-Dznode.container.maxPerMinute=6000000")
 		lines = append(lines, "forceSync=no", "preAllocSize=1024")
+	}
+	if !stock && !fullSpeed {
+		z.options = append(z.options, "-Dznode.container.checkIntervalMs=200", "-Dznode.container.maxPerMinute=6000000")
 	}
 	for _, setting := range config {
 		if strings.HasPrefix(setting, "-") {
@@ -174,6 +187,17 @@ func (z *ZooKeeper) Ask(command string) string {
 func (z *ZooKeeper) Info(field string) string {
 	_, rest, _ := strings.Cut(z.Ask("srvr"), "\n"+field+": ")
 	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
+// Metric returns a whole number from the answer to "mntr", such as "znode_count". It fails the test if there is none.
+func (z *ZooKeeper) Metric(name string) int {
+	z.t.Helper()
+	_, rest, _ := strings.Cut(z.Ask("mntr"), "\nzk_"+name+"\t")
+	var value int
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		z.t.Fatalf("ZooKeeper's metric %s: %v", name, err)
+	}
 	return value
 }
 

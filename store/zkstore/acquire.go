@@ -19,8 +19,8 @@ func (s *session) Acquire(ctx context.Context, spec driver.Claim, queue bool) (d
 	if err := ctx.Err(); err != nil {
 		return driver.Status{}, err
 	}
-	k := s.enrol(spec) // before the call, so that a Release cannot miss it
-	return call(ctx, s, func() (driver.Status, error) {
+	k, lane := s.enrol(spec) // before the call, so that a Release cannot miss it
+	status, err := call(ctx, s, lane, func() (driver.Status, error) {
 		k.busy.Lock()
 		defer k.busy.Unlock()
 		status, err := settle(func() (driver.Status, error) { return s.acquire(k, queue) })
@@ -35,6 +35,8 @@ func (s *session) Acquire(ctx context.Context, spec driver.Claim, queue bool) (d
 		}
 		return status, err
 	})
+	s.acquireEnded(k, !errors.Is(err, driver.ErrNotSent))
+	return status, err
 }
 
 func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
@@ -242,7 +244,7 @@ func (s *session) grant(k *claim) (driver.Status, error) {
 	return driver.Status{Grant: driver.Grant{Fence: k.fence, Until: until}}, nil
 }
 
-// confirm gives a claim that fits its full life and minimum hold.
+// confirm gives a claim that fits its full life, and its minimum hold if that has not begun.
 func (s *session) confirm(k *claim) (driver.Status, error) {
 	c, now, err := s.synced(k)
 	if err != nil {

@@ -28,7 +28,7 @@ func (s *session) amend(k *claim, spec driver.Claim, plan func(*conn, standing, 
 }
 
 func (s *session) Downgrade(ctx context.Context, spec driver.Claim) error {
-	_, err := call(ctx, s, func() (struct{}, error) {
+	_, err := call(ctx, s, s.lanes.claims, func() (struct{}, error) {
 		k, done := s.seize(spec)
 		defer done()
 		var shared node
@@ -59,7 +59,7 @@ func (s *session) Downgrade(ctx context.Context, spec driver.Claim) error {
 }
 
 func (s *session) Revoke(ctx context.Context, spec driver.Claim, now bool) error {
-	_, err := call(ctx, s, func() (struct{}, error) {
+	_, err := call(ctx, s, s.lanes.claims, func() (struct{}, error) {
 		return struct{}{}, s.amend(nil, spec, func(_ *conn, st standing, ch *change) error {
 			ch.deleteAll(st.min)
 			switch main := st.main; {

@@ -1,6 +1,8 @@
 package zkstore
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,10 +14,10 @@ import (
 type line struct {
 	dir    string
 	size   int
-	placed map[int64]*claim // by sequence number
-	last   *claim           // the latest to be placed
-	listed []node           // the latest listing
-	asked  time.Time        // the last Acquire, which keeps the waiters alive
+	placed []*claim  // those that have a node, by sequence number
+	listed []node    // the latest listing
+	asked  time.Time // when an Acquire last began or ended, which keeps the waiters alive
+	asking int       // calls of Acquire in progress
 
 	holders []driver.Entry
 	seen    time.Time // when holders were read
@@ -41,11 +43,12 @@ type claim struct {
 	reserved   int       // how much of that
 	keep       time.Time // a holder's node is removed after this
 	doomed     bool      // it holds no more, and its node is to be removed
-	evicted    bool      // a removal is under way
+	calls      int       // of Acquire and Release, in progress
+	begun      bool      // some Acquire has got as far as running
 	probed     bool      // its own node is watched
-	next       *claim    // a waiter behind, which watches nothing
-	heir       node      // the node of next, if no other is in between
-	trailing   bool      // it waits behind an earlier claim of the session, with others in between
+	after      int64     // no node ahead of it has a higher sequence number
+	following  bool      // it watches nothing, and is woken when the session's claims ahead have left
+	trailing   bool      // it began to follow with other nodes, perhaps, in between
 	handed     bool      // the claim ahead has passed the lock on to it
 }
 
@@ -59,23 +62,41 @@ func (k *claim) plain() bool {
 // lasting says that the claim needs a persistent node once it holds.
 func (k *claim) lasting() bool { return k.spec.Fixed || k.spec.MinHold > 0 }
 
-// enrol returns the claim's state, which is new unless it was asked for before.
-func (s *session) enrol(spec driver.Claim) *claim {
+// enrol begins an Acquire. It returns the claim's state, which is new unless it was
+// asked for before, and the lane for the call.
+func (s *session) enrol(spec driver.Claim) (*claim, lane) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := s.claims[spec.ID]
 	if k == nil {
 		l := s.lines[spec.Name]
 		if l == nil {
-			l = &line{dir: s.store.dir(spec.Name), placed: map[int64]*claim{}}
+			l = &line{dir: s.store.dir(spec.Name)}
 			s.lines[spec.Name] = l
 		}
 		l.size++
 		k = &claim{spec: spec, line: l}
 		s.claims[spec.ID] = k
 	}
+	k.calls++
+	k.line.asking++
 	k.line.asked = time.Now()
-	return k
+	if k.node.name == "" {
+		return k, s.lanes.arrivals
+	}
+	return k, s.lanes.claims
+}
+
+// acquireEnded drops a claim for which nothing was ever sent, since no Release need follow.
+func (s *session) acquireEnded(k *claim, begun bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k.calls--
+	k.line.asking--
+	k.line.asked = time.Now()
+	if k.begun = k.begun || begun; !k.begun && k.calls == 0 {
+		s.remove(k)
+	}
 }
 
 // known returns nil unless the session has the claim. It needs s.mu.
@@ -100,24 +121,63 @@ func (s *session) seize(spec driver.Claim) (k *claim, done func()) {
 }
 
 // place records the claim's leased node, or with a zero node that it has none.
-// If that is a change, it wakes the waiter behind.
+// If that is a change, it wakes the claim that follows, unless that is still blocked.
 func (s *session) place(k *claim, n node) {
 	if n == k.node {
 		return
 	}
 	s.mu.Lock()
-	if k.line.placed[k.node.seq] == k {
-		delete(k.line.placed, k.node.seq)
+	l := k.line
+	before, next := k.neighbours()
+	wake := next != nil && next.following && (before == nil || k.held)
+	if k.node.name != "" {
+		l.unplace(k)
 	}
+	k.node, k.after = n, n.seq-1
+	k.following, k.trailing, k.probed, k.handed = false, false, false, false
 	if n.name != "" {
-		k.line.placed[n.seq] = k
+		l.placed = slices.Insert(l.placed, l.search(n.seq+1), k)
 	}
-	next := k.next
-	k.node, k.next, k.probed, k.handed = n, nil, false, false
 	s.mu.Unlock()
-	if next != nil {
+	if wake {
 		s.listener.Check(next.spec.ID)
 	}
+}
+
+// search returns the index of the first placed claim whose number is seq or more.
+// It needs session.mu, as do the next three.
+func (l *line) search(seq int64) int {
+	i, _ := slices.BinarySearchFunc(l.placed, seq, func(k *claim, seq int64) int { return cmp.Compare(k.node.seq, seq) })
+	return i
+}
+
+// index finds a placed claim. Numbers can repeat once the name's node has been made anew.
+func (l *line) index(k *claim) int {
+	i := l.search(k.node.seq)
+	return i + slices.Index(l.placed[i:], k)
+}
+
+func (l *line) unplace(k *claim) {
+	if i := l.index(k); i == 0 { // the usual case, in constant time
+		l.placed[0], l.placed = nil, l.placed[1:]
+	} else {
+		l.placed = slices.Delete(l.placed, i, i+1)
+	}
+}
+
+// neighbours returns the session's nearest claims ahead of k and behind it, or nil.
+func (k *claim) neighbours() (before, next *claim) {
+	if k.node.name == "" {
+		return nil, nil
+	}
+	placed, i := k.line.placed, k.line.index(k)
+	if i > 0 {
+		before = placed[i-1]
+	}
+	if i+1 < len(placed) {
+		next = placed[i+1]
+	}
+	return before, next
 }
 
 // forget follows the end of the claim's leased node.
@@ -130,6 +190,11 @@ func (s *session) forget(k *claim) {
 	k.unsure = false
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.remove(k)
+}
+
+// remove takes a claim that has no node out of the session. It needs s.mu.
+func (s *session) remove(k *claim) {
 	k.doomed = true
 	k.unreserve()
 	if s.claims[k.spec.ID] == k {

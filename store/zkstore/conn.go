@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/groupcommit"
 	"github.com/batonlock/baton/internal/times"
 )
 
@@ -29,12 +31,13 @@ var (
 // that expires.
 type conn struct {
 	*zk.Conn
-	store  *Store
-	check  func(id string) // Listener.Check
-	doubt  func()          // Listener.CheckAll
-	life   context.Context
-	stop   context.CancelFunc
-	shared sharer
+	store    *Store
+	listener driver.Listener
+	heard    *lastHeard
+	life     context.Context
+	stop     context.CancelFunc
+	shared   *txnBatcher
+	listings *groupcommit.Committer[*listing]
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced by update
@@ -65,9 +68,9 @@ type reading struct {
 	sent time.Time
 }
 
-func connect(store *Store, timeout time.Duration, check func(string), doubt func()) (*conn, error) {
+func connect(store *Store, timeout time.Duration, listener driver.Listener, heard *lastHeard) (*conn, error) {
 	c := &conn{
-		store: store, check: check, doubt: doubt, timeout: timeout, trouble: errSilent, down: time.Now(),
+		store: store, listener: listener, heard: heard, timeout: timeout, trouble: errSilent, down: time.Now(),
 		changed: make(chan struct{}), watches: map[string]map[string]bool{}, dirs: map[string]knownDir{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
@@ -78,7 +81,8 @@ func connect(store *Store, timeout time.Duration, check func(string), doubt func
 		c.stop()
 		return nil, err
 	}
-	c.Conn, c.shared.commit = client, c.commit
+	c.Conn, c.shared = client, newTxnBatcher(c.commit)
+	c.listings = groupcommit.New(groupcommit.Config[*listing]{Commit: c.listEachOnce, MaxBatch: laneWidth, Room: groupcommit.UpTo(maxInFlight)})
 	go c.keepAlive()
 	return c, nil
 }

@@ -139,7 +139,11 @@ func (s *socket) Read(p []byte) (int, error) {
 		s.greeted, s.timeout = true, times.OfMillis(int64(binary.BigEndian.Uint32(head[8:])))
 	}
 	defer s.awaitWatches()
-	return s.in.Read(p)
+	n, err := s.in.Read(p)
+	if n > 0 {
+		s.c.heard.record()
+	}
+	return n, err
 }
 
 type silence struct{}

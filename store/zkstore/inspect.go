@@ -25,7 +25,7 @@ func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error
 }
 
 func (s *session) inspect(ctx context.Context, names []string) ([]driver.Queue, error) {
-	return call(ctx, s, func() ([]driver.Queue, error) {
+	return call(ctx, s, s.lanes.arrivals, func() ([]driver.Queue, error) {
 		c, now, err := s.synced(nil)
 		if err != nil {
 			return nil, err
@@ -119,7 +119,7 @@ func describe(name string, items []*item, now int64) driver.Queue {
 
 func (s *session) List(ctx context.Context, prefix string) iter.Seq2[driver.Queue, error] {
 	return func(yield func(driver.Queue, error) bool) {
-		names, err := call(ctx, s, func() ([]string, error) {
+		names, err := call(ctx, s, s.lanes.arrivals, func() ([]string, error) {
 			c, _, err := s.synced(nil)
 			if err != nil {
 				return nil, err

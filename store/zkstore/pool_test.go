@@ -32,7 +32,7 @@ func TestServerRestartsAfterAClientWithManyClaimsDies(t *testing.T) {
 	}
 	together(jobs)
 	ok(t, session.Close()) // which leaves its sessions to expire
-	testenv.Eventually(t, 2*patience, "the nodes to go", func() bool { return strings.Contains(z.Ask("mntr"), "zk_ephemerals_count\t0\n") })
+	testenv.Eventually(t, 2*patience, "the nodes to go", func() bool { return z.Metric("ephemerals_count") == 0 })
 	take(t, clientAt(t, root, z.Addr), "logged after the expiry", baton.TTL(time.Hour))
 
 	z.Kill()
@@ -47,7 +47,7 @@ func TestClaimsBeyondTheLimitAreRefused(t *testing.T) {
 		t.Skip("takes thousands of locks")
 	}
 	t.Parallel()
-	z := testenv.StartZooKeeper(t, "maxClientCnxns=60")
+	z := testenv.StartZooKeeper(t, testenv.StockLimits)
 	c := clientAt(t, "/"+strings.Repeat("r", maxRootLen-1), z.Addr)
 	first := take(t, c, longName(0), baton.Lease(time.Minute))
 	const fit = maxConns * (pathBudget / (maxRootLen + 3*1024 + 64))

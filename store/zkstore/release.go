@@ -12,14 +12,15 @@ func (s *session) Release(ctx context.Context, spec driver.Claim, how driver.Lea
 	s.mu.Lock()
 	k := s.known(spec)
 	if k != nil {
-		k.doomed, k.evicted = true, true
+		k.doomed = true
+		k.calls++
+		defer s.releaseEnded(k)
 	}
 	s.mu.Unlock()
-	_, err := call(ctx, s, func() (struct{}, error) {
+	_, err := call(ctx, s, s.lanes.claims, func() (struct{}, error) {
 		if k != nil {
 			k.busy.Lock()
 			defer k.busy.Unlock()
-			defer s.evictAgain(k)
 			if done, err := s.releaseLease(k, how); done {
 				return struct{}{}, err
 			}
@@ -44,9 +45,17 @@ func (s *session) Release(ctx context.Context, spec driver.Claim, how driver.Lea
 	return err
 }
 
+// releaseEnded leaves a claim that is still there to tidy.
+func (s *session) releaseEnded(k *claim) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k.calls--
+}
+
 // releaseLease is the short way, for a claim whose node is as this session left it.
 func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error) {
-	if k.conn == nil {
+	// A resend that never connected may follow an Acquire that made a timed node.
+	if k.conn == nil && (!how.Unsure || !k.lasting()) {
 		s.forget(k)
 		return true, driver.ErrNotHeld
 	}
@@ -57,26 +66,30 @@ func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error
 		return true, err
 	}
 
-	// An exclusive holder has nothing ahead, so the waiter right behind holds next.
 	var ch change
 	ch.delete(k.path(), 0)
 	s.mu.Lock()
-	next := k.next
-	heir := k.heir
-	if k.held && heir.name != "" && next != nil && next.node == heir && !next.doomed {
-		ch.check(next.path(), 0)
+	_, next := k.neighbours()
+	var heir node // the node of next, if no other is in between
+	if next != nil && next.following && !next.doomed && next.after == k.node.seq && k.plain() {
+		heir = next.node
 	}
 	s.mu.Unlock()
-	if len(ch) == 1 {
+	// An exclusive holder has nothing ahead, so the waiter right behind holds next.
+	if k.held && heir.name != "" {
+		ch.check(k.line.dir+"/"+heir.name, 0)
+		_, err = k.conn.commit(ch)
+	} else {
 		_, err = k.conn.shared.submit(ch, "")
-	} else if _, err = k.conn.commit(ch); err == nil {
-		s.mu.Lock()
-		next.handed = next.node == heir
-		s.mu.Unlock()
 	}
 	if err != nil {
 		return !raced(err), err
 	}
+	s.mu.Lock()
+	if heir.name != "" && next.node == heir {
+		next.handed, next.after = k.held, k.after
+	}
+	s.mu.Unlock()
 	s.forget(k)
 	if !k.held {
 		return true, driver.ErrNotHeld

@@ -22,7 +22,7 @@ type nodeRenewal struct {
 
 func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 	own := slices.Clone(batch) // the call may outlive this one
-	_, err := call(ctx, s, func() (struct{}, error) {
+	_, err := call(ctx, s, s.lanes.renewals, func() (struct{}, error) {
 		s.renew(own)
 		return struct{}{}, nil
 	})
@@ -114,7 +114,7 @@ func (s *session) renewEach(batch []*driver.Renewal) {
 	together(jobs)
 }
 
-// prolong makes a holding claim last for r.For, and its minimum hold for minHold.
+// prolong makes a holding claim last for r.For, and starts its minimum hold of minHold.
 // k is nil unless the session knows the claim.
 //
 // A node stays leased only while this session can vouch for it. One that is
@@ -149,10 +149,9 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 	case r.For > 0:
 		ch.set(main.path, rec.encode(), main.version)
 	}
-	if rec.Span, rec.Until = times.Millis(minHold), 0; minHold > 0 {
-		if st.min != nil {
-			ch.delete(st.min.path, st.min.version)
-		}
+	// A minimum hold is made once, in the transaction that first confirms the grant.
+	if confirmed := main.kind == timed || st.min != nil || k != nil && k.held; minHold > 0 && !confirmed {
+		rec.Span, rec.Until = times.Millis(minHold), 0
 		ch.create(st.dir+"/"+s.store.variant(main.node, minimum, main.mode).name, rec, 0, s.store.acl)
 	}
 	sent := time.Now()

@@ -2,26 +2,24 @@ package zkstore
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
 	"github.com/batonlock/baton/driver"
-	"github.com/batonlock/baton/internal/detach"
+	"github.com/batonlock/baton/internal/release"
 )
 
-const (
-	// callWait bounds a call whose context does not.
-	callWait = 5 * time.Second
-	// closeWait is how long Close lets a sweep go on.
-	closeWait = 250 * time.Millisecond
-)
+// closeWait is how long Close lets a sweep and evictions go on.
+const closeWait = 250 * time.Millisecond
 
 // A session is one client's conns, and the claims that have leased nodes there.
 // A timed node needs no session, and is found by its id.
 type session struct {
-	store    *Store
-	listener driver.Listener
+	store     *Store
+	listener  driver.Listener
+	lanes     lanes
+	heard     lastHeard
+	evictions *release.Retrier
 
 	mu      sync.Mutex // guards the rest, and what lines and claims say it does
 	closed  bool
@@ -33,20 +31,13 @@ type session struct {
 }
 
 func newSession(store *Store, l driver.Listener) *session {
-	return &session{
-		store: store, listener: l,
+	s := &session{
+		store: store, listener: l, lanes: newLanes(), heard: lastHeard{epoch: time.Now()},
 		sweeper: sweeper{due: time.Now().Add(sweepEvery)},
 		claims:  map[string]*claim{}, lines: map[string]*line{},
 	}
-}
-
-// call bounds op. One that is given up on runs to its end, and keeps track of what it did.
-func call[T any](ctx context.Context, s *session, op func() (T, error)) (T, error) {
-	result, err := detach.Call(ctx, callWait, op)
-	if err != nil && errors.Is(err, ctx.Err()) {
-		return result, err
-	}
-	return result, s.store.classify(err)
+	s.evictions = release.New(s.evict)
+	return s
 }
 
 // synced returns the conn of k, or any if k is nil or has none, after a sync.
@@ -58,20 +49,6 @@ func (s *session) synced(k *claim) (c *conn, now reading, err error) {
 	}
 	now, err = c.sync()
 	return c, now, err
-}
-
-// together runs a few of the jobs at a time, and waits for all.
-func together(jobs []func()) {
-	var running sync.WaitGroup
-	slots := make(chan struct{}, 16)
-	for _, job := range jobs {
-		slots <- struct{}{}
-		running.Go(func() {
-			job()
-			<-slots
-		})
-	}
-	running.Wait()
 }
 
 // Close ends the ZooKeeper sessions that have no holds, and lets the others expire.
@@ -88,10 +65,13 @@ func (s *session) Close() error {
 	}
 	s.mu.Unlock()
 
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	s.evictions.Close(ctx)
 	if sweep != nil {
 		select {
 		case <-sweep:
-		case <-time.After(closeWait):
+		case <-ctx.Done():
 		}
 	}
 	var ends []func()

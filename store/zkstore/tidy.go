@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -24,9 +25,9 @@ func (s *session) tidy() {
 		inUse := map[*conn]bool{}
 		for _, k := range s.claims {
 			inUse[k.conn] = true
-			if !s.closed && !k.evicted && (k.doomed || k.lapsed(now)) {
-				k.doomed, k.evicted = true, true
-				go s.evict(k)
+			k.doomed = k.doomed || k.lapsed(now)
+			if k.doomed && k.calls == 0 && !s.closed {
+				s.evictions.Add(k.spec, driver.Leave{}, now.Add(maxTimeout))
 			}
 		}
 		s.conns = slices.DeleteFunc(s.conns, func(c *pooled) bool {
@@ -48,20 +49,25 @@ func (s *session) tidy() {
 	}
 }
 
-// lapsed needs session.mu. A waiter's limit is above the time that one Acquire
-// can take, so that an outage does not cost it its place.
+// lapsed needs session.mu. A waiter's limit is generous, so that a client that
+// is slow to ask again does not lose its place.
 func (k *claim) lapsed(now time.Time) bool {
 	if k.held {
 		return now.After(k.keep)
 	}
-	return now.Sub(k.line.asked) > callWait+2*driver.Heartbeat
+	return k.line.asking == 0 && now.Sub(k.line.asked) > callWait+2*driver.Heartbeat
 }
 
-// evict removes the claim's leased node. Others end by their own expiry.
-func (s *session) evict(k *claim) {
-	k.busy.Lock()
-	defer k.busy.Unlock()
-	defer s.evictAgain(k)
+// evict removes the leased node of a doomed claim. Others end by their own expiry.
+func (s *session) evict(_ context.Context, spec driver.Claim, _ driver.Leave) error {
+	k, done := s.seize(spec)
+	defer done()
+	s.mu.Lock()
+	doomed := k != nil && k.doomed && s.known(spec) == k
+	s.mu.Unlock()
+	if !doomed {
+		return nil
+	}
 	if k.conn != nil && !k.conn.ended() {
 		err := s.amend(k, k.spec, func(_ *conn, st standing, ch *change) error {
 			if st.main != nil && st.main.kind == leased {
@@ -70,16 +76,10 @@ func (s *session) evict(k *claim) {
 			return nil
 		})
 		if err != nil {
-			return
+			return s.store.classify(err)
 		}
 	}
 	s.forget(k)
 	s.listener.Check(k.spec.ID)
-}
-
-// evictAgain leaves a claim that is still there to the next round of tidy.
-func (s *session) evictAgain(k *claim) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	k.evicted = false
+	return nil
 }

@@ -96,11 +96,6 @@ func (c *conn) makePath(path string) error {
 	return nil
 }
 
-func (c *conn) queue(dir string) ([]node, error) {
-	children, _, err := c.Children(dir)
-	return parseQueue(children), unlessGone(err)
-}
-
 // An item is a node with its data. Fence and Since are always set, and Until is
 // its whole expiry, so its record can be written back as it is.
 type item struct {

@@ -16,29 +16,19 @@ import (
 func (s *session) followNeighbour(k *claim, queue bool) (holders []driver.Entry, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := k.line
-	before := l.last
-	l.last = k
-	if !queue || s.store.exhausted(k.node) || time.Since(l.seen) >= driver.Heartbeat {
+	before, _ := k.neighbours()
+	if !queue || s.store.exhausted(k.node) || time.Since(k.line.seen) >= 2*driver.Heartbeat || !k.follow(before) {
 		return nil, false
 	}
-	if k.follow(l.placed[k.node.seq-1]) {
-		return l.holders, true
-	}
-	if k.trailing = before != nil && before.node.seq < k.node.seq && k.follow(before); k.trailing {
-		before.heir = node{}
-	}
-	return l.holders, k.trailing
+	k.trailing = before.node.seq < k.after
+	return k.line.holders, true
 }
 
-// follow puts k behind its predecessor, if that can tell k when it leaves. It
-// needs session.mu.
+// follow has k wait for before, the session's nearest claim ahead of it, in place
+// of a watch. It reports whether k can, and needs session.mu.
 func (k *claim) follow(before *claim) bool {
-	if before == nil || before.doomed || before.conn != k.conn || !before.plain() || !k.plain() || before.next != nil && before.next != k {
-		return false
-	}
-	before.next, before.heir = k, k.node
-	return true
+	k.following = before != nil && !before.doomed && before.node.seq < k.node.seq && k.plain()
+	return k.following
 }
 
 // catchUp finds what a trailing waiter must watch in the listing by which the
@@ -97,8 +87,14 @@ func (c *conn) nextExpiry(dir string, nodes []node) (left time.Duration, found b
 func (s *session) await(k *claim, nodes []node) error {
 	k.unwatch()
 	s.mu.Lock()
-	before := k.line.placed[nodes[0].seq]
-	follows := before != nil && before.node == nodes[0] && k.follow(before)
+	before, _ := k.neighbours()
+	if before != nil && before.node != nodes[0] {
+		before = nil
+	}
+	follows := k.follow(before)
+	if follows {
+		k.after = before.node.seq
+	}
 	s.mu.Unlock()
 	if follows {
 		return nil

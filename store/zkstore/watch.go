@@ -38,7 +38,7 @@ func (c *conn) fire(path string) {
 	delete(c.watches, path)
 	c.mu.Unlock()
 	for id := range ids {
-		c.check(id)
+		c.listener.Check(id)
 	}
 }
 
@@ -50,8 +50,8 @@ func (c *conn) fireAll() {
 	c.mu.Unlock()
 	for _, ids := range watches {
 		for id := range ids {
-			c.check(id)
+			c.listener.Check(id)
 		}
 	}
-	c.doubt()
+	c.listener.CheckAll()
 }

@@ -1,0 +1,140 @@
+package zkstore
+
+import (
+	"context"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/testenv"
+)
+
+// A listing's size grows with the queue, so a crowd takes linear time only if few callers list.
+func TestCrowdOnOneNameListsRarely(t *testing.T) {
+	const callers = 3000 // more than one session has room for
+	z := testenv.StartZooKeeper(t)
+	c := clientAt(t, newRoot(), z.Addr)
+	var turns turns
+	var failures atomic.Int32
+	var crowd sync.WaitGroup
+	for range callers {
+		crowd.Go(func() {
+			if err := c.Do(t.Context(), "job", turns.take, baton.Wait(6*patience)); err != nil && failures.Add(1) == 1 {
+				t.Error(err)
+			}
+		})
+	}
+	crowd.Wait()
+	listings := z.Metric("response_packet_get_children_cache_hits") + z.Metric("response_packet_get_children_cache_misses")
+	t.Logf("%d listings, %d requests", listings, z.Metric("packets_received"))
+	if failures.Load() > 0 || listings == 0 || listings > callers/10 {
+		t.Errorf("%d callers had %d failures and made %d listings", callers, failures.Load(), listings)
+	}
+}
+
+// Waiters that give up must neither let the next one in early, nor leave it asleep.
+func TestLockPassesOverWaitersThatLeft(t *testing.T) {
+	t.Parallel()
+	s := &scene{T: t, z: testenv.StartZooKeeper(t), root: newRoot()}
+	mine, heard := s.session()
+	theirs, _ := s.session()
+	holder, quitter, second, stranger, lateQuitter, last := newClaim(), newClaim(), newClaim(), newClaim(), newClaim(), newClaim()
+	for _, c := range []driver.Claim{holder, quitter, second} {
+		s.holds(mine, c)
+	}
+	s.holds(theirs, stranger)
+	s.holds(mine, lateQuitter)
+	s.holds(mine, last)
+	is(t, mine.Release(t.Context(), quitter, driver.Leave{}), driver.ErrNotHeld)
+	ok(t, mine.Release(t.Context(), holder, driver.Leave{}))
+	if woken := heard.checks.Load(); woken != 1 || !s.holds(mine, second) {
+		t.Fatalf("%d claims were woken, want only the second, which holds", woken)
+	}
+	is(t, mine.Release(t.Context(), lateQuitter, driver.Leave{}), driver.ErrNotHeld)
+	ok(t, mine.Release(t.Context(), second, driver.Leave{}))
+	if s.holds(mine, last) || !s.holds(theirs, stranger) {
+		t.Fatal("the lock passed over another client's waiter")
+	}
+}
+
+func TestCallWaitsWhileTheServersAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, narrow := newSession(&Store{}, &counter{}), make(lane, 1)
+		var callers sync.WaitGroup
+		for range 100 {
+			callers.Go(func() {
+				if _, err := call(t.Context(), s, narrow, func() (struct{}, error) {
+					time.Sleep(callWait / 2)
+					s.heard.record()
+					return struct{}{}, nil
+				}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+
+		start, thaw := time.Now(), make(chan struct{})
+		defer close(thaw)
+		for _, want := range []error{errSilent, driver.ErrNotSent} {
+			_, err := call(t.Context(), s, narrow, func() (struct{}, error) { return <-thaw, nil })
+			is(t, err, driver.ErrUnavailable)
+			is(t, err, want)
+		}
+		if took := time.Since(start); took != 2*callWait {
+			t.Errorf("two calls to a silent server took %v", took)
+		}
+	})
+}
+
+func goroutinesInStore() int {
+	stacks := make([]byte, 64<<20)
+	return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "created by github.com/batonlock/baton/store/zkstore.call")
+}
+
+func TestOutagePilesNothingUp(t *testing.T) {
+	t.Parallel()
+	const callers, tries = 200, 40
+	z, root := testenv.StartZooKeeper(t), newRoot()
+	session := newSession(storeAt(t, root, []string{z.Addr}), &counter{})
+	defer session.Close()
+	_, err := session.Inspect(t.Context(), "job")
+	ok(t, err)
+	z.Freeze()
+	var crowd sync.WaitGroup
+	for range callers {
+		crowd.Go(func() {
+			for range tries {
+				ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+				if _, err := session.Acquire(ctx, newClaim(), false); err == nil {
+					t.Error("a frozen server answered")
+				}
+				cancel()
+			}
+		})
+	}
+	crowd.Wait()
+	session.mu.Lock()
+	claims := len(session.claims)
+	session.mu.Unlock()
+	if goroutines := goroutinesInStore(); goroutines == 0 || goroutines > 2*laneWidth || claims > 2*laneWidth {
+		t.Errorf("%d tries left %d goroutines and %d claims", callers*tries, goroutines, claims)
+	}
+
+	// Nobody releases the tries that were sent, so the session must.
+	z.Thaw()
+	testenv.Eventually(t, 2*patience, "the claims to go", func() bool {
+		session.mu.Lock()
+		defer session.mu.Unlock()
+		return len(session.claims) == 0
+	})
+	if left := z.Metric("ephemerals_count"); left != 0 {
+		t.Errorf("%d nodes are left", left)
+	}
+}
