@@ -53,9 +53,10 @@ func (q *Queue) Expiry() time.Time {
 	return t
 }
 
-// Waits reports whether the session has lately waited in a queue that still has
-// waiters. Such a session must be listening for notices.
-func (q *Queue) Waits(session string) bool { return q.sessions.has(session) }
+// Waits reports whether the session has a waiter, and so must listen for notices.
+func (q *Queue) Waits(session string) bool {
+	return slices.ContainsFunc(q.waiters.list, func(w *waiter) bool { return w.Session == session })
+}
 
 // holder returns nil if the claim is not among the holders.
 func (q *Queue) holder(id string) *Record {

@@ -14,7 +14,7 @@ import (
 const (
 	fenceFile   = "baton.fence"
 	queueSuffix = ".baton-lock" // after the digest of a name
-	bellSuffix  = ".baton-bell" // after the id of a session
+	pipeSuffix  = ".baton-bell" // after the id of a session
 	draftSuffix = ".baton-new"  // a file that is not yet fit to be seen
 )
 
@@ -27,6 +27,7 @@ func queueFile(name string) string {
 type directory struct {
 	path string
 	info fs.FileInfo
+	acl  []aclEntry // nil if its mode says it all
 }
 
 func openDirectory(path string) (d directory, err error) {
@@ -36,8 +37,12 @@ func openDirectory(path string) (d directory, err error) {
 	if err := os.MkdirAll(d.path, 0o700); err != nil {
 		return d, err
 	}
-	d.info, err = os.Stat(d.path)
-	return d, err
+	if d.info, err = os.Stat(d.path); err != nil {
+		return d, err
+	}
+	d.acl = readACL(d.path)
+	d.reshare()
+	return d, nil
 }
 
 func (d directory) join(file string) string { return filepath.Join(d.path, file) }
@@ -73,6 +78,21 @@ func (d directory) open(file string) (*os.File, fs.FileInfo, error) {
 		err = unsafeFile(path, errors.New("not a regular file"))
 	}
 	return nil, nil, err
+}
+
+// openOrCreate returns neither a file nor an error if the caller should try again.
+func (d directory) openOrCreate(file string) (*os.File, fs.FileInfo, error) {
+	f, info, err := d.open(file)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return f, info, err
+	}
+	if err := d.create(file); err != nil {
+		return nil, nil, err
+	}
+	if f, info, err = d.open(file); errors.Is(err, fs.ErrNotExist) {
+		err = nil // another process has used it and removed it already
+	}
+	return f, info, err
 }
 
 // create makes an empty file, unless there is one.

@@ -19,10 +19,10 @@ type reservation struct {
 
 // fences gives out the fences and tickets of one update.
 type fences struct {
-	store  *Store
-	giveUp time.Time
-	known  reservation
-	err    error // if set, the update must not be saved
+	store    *Store
+	patience time.Duration
+	known    reservation
+	err      error // if set, the update must not be saved
 }
 
 func (f *fences) next(ctx context.Context) int64 {
@@ -58,11 +58,14 @@ func (f *fences) reserve(ctx context.Context, tick int64) (err error) {
 		}
 	}
 
-	c, err := s.dir.lock(ctx, fenceFile, f.giveUp)
+	c, err := s.dir.lock(ctx, fenceFile, f.patience)
 	if err != nil {
 		return err
 	}
 	defer c.unlock()
+	if err := c.read(nil); err != nil {
+		return err
+	}
 	if c.value != nil {
 		if f.known, err = decodeReservation(c.value); err != nil {
 			return unsafeFile(c.file.Name(), err)

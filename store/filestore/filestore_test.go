@@ -118,7 +118,7 @@ func TestConformance(t *testing.T) {
 		NewStore: func(t *testing.T) driver.Store { return must(New(t.TempDir())) },
 		Litter:   func(_ *testing.T, s driver.Store) int { return count(s.(*Store), queueSuffix) },
 		Delete: func(_ *testing.T, s driver.Store, name string) {
-			c := must(s.(*Store).dir.lock(context.Background(), queueFile(name), time.Now().Add(time.Minute)))
+			c := must(s.(*Store).dir.lock(context.Background(), queueFile(name), patience))
 			defer c.unlock()
 			check(c.remove(false))
 		},

@@ -15,35 +15,37 @@ const (
 	magic       = "baton\x00"
 	version     = 1
 	headerSize  = 20
+	pageSize    = 4096 // is read with the header, and most files are no larger
 	maxFileSize = 64 << 20
 )
 
-func header(value []byte, offset int) []byte {
+func encodeHeader(value []byte, offset int) []byte {
 	h := binary.BigEndian.AppendUint16([]byte(magic), version)
 	h = binary.BigEndian.AppendUint32(h, uint32(offset))
 	h = binary.BigEndian.AppendUint32(h, uint32(len(value)))
 	return binary.BigEndian.AppendUint32(h, crc32.ChecksumIEEE(value))
 }
 
-// unframe finds the value in a file. An empty or torn file has none.
-func unframe(file []byte) (value []byte, offset int, err error) {
+// A header says where a file's value is. That of an empty or torn file is zero.
+type header struct{ offset, length, checksum uint32 }
+
+func decodeHeader(file []byte) (header, error) {
 	rest, ours := bytes.CutPrefix(file, []byte(magic))
 	if !ours || len(rest) < 2 {
-		return nil, 0, nil
+		return header{}, nil
 	}
 	v := binary.BigEndian.Uint16(rest)
 	if v > version {
-		return nil, 0, fmt.Errorf("format version %d, and this baton knows only version %d", v, version)
+		return header{}, fmt.Errorf("format version %d, and this baton knows only version %d", v, version)
 	}
 	if len(file) < headerSize || v != version {
-		return nil, 0, nil
+		return header{}, nil
 	}
-	start := uint64(binary.BigEndian.Uint32(rest[2:]))
-	end := start + uint64(binary.BigEndian.Uint32(rest[6:]))
-	if start < headerSize || start == end || end > uint64(len(file)) || crc32.ChecksumIEEE(file[start:end]) != binary.BigEndian.Uint32(rest[10:]) {
-		return nil, 0, nil
-	}
-	return file[start:end], int(start), nil
+	return header{binary.BigEndian.Uint32(rest[2:]), binary.BigEndian.Uint32(rest[6:]), binary.BigEndian.Uint32(rest[10:])}, nil
+}
+
+func (h header) matches(value []byte) bool {
+	return h.offset >= headerSize && h.length > 0 && len(value) == int(h.length) && crc32.ChecksumIEEE(value) == h.checksum
 }
 
 // A snapshot is the value of a queue's file. The times in its queue are uptimes

@@ -20,11 +20,10 @@ const (
 )
 
 func goldenValue(file string) []byte {
-	value, _, _ := unframe(must(hex.DecodeString(file)))
-	return value
+	return must(hex.DecodeString(file))[headerSize:]
 }
 
-func framed(value []byte) []byte { return append(header(value, headerSize), value...) }
+func framed(value []byte) []byte { return append(encodeHeader(value, headerSize), value...) }
 
 func TestGoldenFormat(t *testing.T) {
 	// The tests of driver/queue check each field of the same queue.
@@ -70,7 +69,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(goldenValue(goldenQueue))
 	f.Add(framed(goldenValue(goldenQueue)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if value, offset, _ := unframe(data); value != nil && !bytes.HasPrefix(data, header(value, offset)) {
+		if h, _ := decodeHeader(data); h.matches(data[min(len(data), headerSize):]) && !bytes.HasPrefix(data, encodeHeader(data[headerSize:], int(h.offset))) {
 			t.Error("accepted a header that does not match its value")
 		}
 		_, _ = decodeReservation(data)

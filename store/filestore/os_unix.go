@@ -34,23 +34,18 @@ func tryLockFile(f *os.File) (bool, error) {
 	return err == nil, os.NewSyscallError("flock", err)
 }
 
-func unlockFile(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_UN) }
+func lockFile(f *os.File) error {
+	for {
+		if err := unix.Flock(int(f.Fd()), unix.LOCK_EX); !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("flock", err)
+		}
+	}
+}
 
-func isShared(dir fs.FileInfo) bool { return dir.Mode()&0o022 != 0 }
+func unlockFile(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_UN) }
 
 func isPrivate(dir fs.FileInfo) bool {
 	return dir.Mode()&0o077 == 0 && int(dir.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
-}
-
-// share opens a new file to the classes of user that can write to the directory.
-func (d directory) share(f *os.File) error {
-	if !isShared(d.info) {
-		return nil
-	}
-	// This fails for a user outside the group, who got in as owner or other.
-	_ = f.Chown(-1, int(d.info.Sys().(*syscall.Stat_t).Gid))
-	write := d.info.Mode() & 0o022
-	return f.Chmod(0o600 | write | write<<1)
 }
 
 func (d directory) sync() error {

@@ -62,6 +62,10 @@ func tryLockFile(f *os.File) (bool, error) {
 	return err == nil, os.NewSyscallError("LockFileEx", err)
 }
 
+func lockFile(f *os.File) error {
+	return os.NewSyscallError("LockFileEx", windows.LockFileEx(windows.Handle(f.Fd()), windows.LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, lockedByte()))
+}
+
 func unlockFile(f *os.File) error {
 	return windows.UnlockFileEx(windows.Handle(f.Fd()), 0, 1, 0, lockedByte())
 }
@@ -71,6 +75,7 @@ func unlockFile(f *os.File) error {
 func isShared(fs.FileInfo) bool        { return false }
 func isPrivate(fs.FileInfo) bool       { return true }
 func (directory) share(*os.File) error { return nil }
+func (directory) reshare()             {}
 
 // sync has nothing to do: flushing a file also flushes its directory entry.
 func (directory) sync() error { return nil }

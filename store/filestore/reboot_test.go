@@ -113,13 +113,15 @@ func TestWriteSparesTheOldValue(t *testing.T) {
 		for j := range value {
 			value[j] = byte(i + 1)
 		}
-		c := must(d.tryLock("f"))
+		c := must(d.lock(t.Context(), "f", 0))
+		check(c.read(nil))
 		before := must(os.ReadFile(d.join("f")))
 		check(c.write(value, false))
 		c.unlock()
 		file := must(os.ReadFile(d.join("f")))
 		copy(file[:headerSize], before)
-		if got, _, _ := unframe(file); old != nil && string(got) != string(old) {
+		check(os.WriteFile(d.join("interrupted"), file, 0o600))
+		if got := must(d.peek("interrupted")); old != nil && string(got) != string(old) {
 			t.Fatalf("write %d damaged the value before it", i)
 		}
 		if old = must(d.peek("f")); string(old) != string(value) {
@@ -134,8 +136,9 @@ func TestLockOnAReplacedFileDoesNotCount(t *testing.T) {
 	stale, info, err := d.open("f")
 	check(err)
 	check(os.Remove(d.join("f")))
-	defer must(d.tryLock("f")).unlock()
-	if c := must(d.lockOpened(stale, info)); c != nil {
+	defer must(d.lock(t.Context(), "f", 0)).unlock()
+	check(lockFile(stale))
+	if c := must(d.verify(stale, info)); c != nil {
 		c.unlock()
 		t.Error("two callers have the lock of one name")
 	}

@@ -8,10 +8,12 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/batonlock/baton/driver/queue"
 )
 
 const (
-	// sweepEvery is the least time between the full sweeps of a busy session.
+	// sweepEvery is the least time between the sweeps of a busy session.
 	sweepEvery = 5 * time.Second
 	// closingSweep is how many files a closing session looks at. It leaves fewer
 	// behind, so short-lived programs keep the directory small at a small cost.
@@ -30,7 +32,7 @@ type sweeper struct {
 	running  sync.WaitGroup
 }
 
-// nudge starts a full sweep in the background, if one is due.
+// nudge starts a sweep in the background, if one is due.
 func (w *sweeper) nudge(s *Store) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -67,9 +69,17 @@ func (w *sweeper) finish(s *Store) {
 	}
 }
 
-// sweep looks at up to limit files, chosen at random.
+// sweep looks at up to limit files, chosen at random. Sessions that have a pipe
+// split the directory between them, or hundreds would each look at all the others.
 func (s *Store) sweep(ctx context.Context, limit int) {
 	files, _ := s.dir.files()
+	sessions := 0
+	for _, file := range files {
+		if strings.HasSuffix(file, pipeSuffix) {
+			sessions++
+		}
+	}
+	limit = min(limit, max(len(files)/max(sessions, 1), closingSweep))
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	for _, file := range files[:min(limit, len(files))] {
 		if ctx.Err() != nil {
@@ -81,8 +91,8 @@ func (s *Store) sweep(ctx context.Context, limit int) {
 
 func (s *Store) sweepFile(file string) {
 	switch path := s.dir.join(file); {
-	case strings.HasSuffix(file, bellSuffix):
-		removeDeadBell(path)
+	case strings.HasSuffix(file, pipeSuffix):
+		removeDeadPipe(path)
 	case strings.HasSuffix(file, draftSuffix):
 		if info, err := os.Lstat(path); err == nil && s.wall().Sub(info.ModTime()).Abs() > draftLife {
 			_ = os.Remove(path)
@@ -95,20 +105,20 @@ func (s *Store) sweepFile(file string) {
 		}
 		var snap snapshot
 		if snap.decode(value) != nil || snap.boot != s.boot || !snap.queue.Expiry().After(s.stamp().now) {
-			_, _ = s.tidy(context.Background(), file, time.Time{})
+			_, _ = s.tidy(context.Background(), file, 0)
 		}
 	}
 }
 
 // tidy removes a queue's file if nothing in it is alive, and returns its name.
-func (s *Store) tidy(ctx context.Context, file string, giveUp time.Time) (name string, err error) {
-	c, err := s.dir.lock(ctx, file, giveUp)
+func (s *Store) tidy(ctx context.Context, file string, patience time.Duration) (name string, err error) {
+	c, err := s.dir.lock(ctx, file, patience)
 	if err != nil {
 		return "", err
 	}
 	defer c.unlock()
-	err = s.change(c, func(snap *snapshot, _ time.Time) error {
-		name = snap.queue.Name
+	err = s.change(c, &cache{}, func(q *queue.Queue, _ time.Time) error {
+		name = q.Name
 		return nil
 	})
 	return name, err

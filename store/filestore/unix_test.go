@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ const roleVariable = "FILESTORE_TEST_ROLE"
 
 func TestMain(m *testing.M) {
 	if role := os.Getenv(roleVariable); role != "" {
+		syscall.Umask(0o077)
 		play(role, must(New(os.Args[1])))
 		return
 	}
@@ -57,17 +59,18 @@ func play(role string, s *Store) {
 			return time.Now()
 		}
 		must(session.Inspect(ctx, "n"))
-	case "share":
-		c := baton.New(s)
+	case "toil":
+		s.wall = sync.OnceValue(func() time.Time {
+			ready()
+			for start := time.Now(); time.Since(start) < patience+patience/4; {
+				continue
+			}
+			return time.Now()
+		})
+		must(session.Inspect(ctx, "n"))
+	case "visit":
+		visit(ctx, s, session)
 		ready()
-		for range 20 {
-			check(c.Do(ctx, "n", func(context.Context, *baton.Hold) error {
-				time.Sleep(2 * time.Millisecond)
-				return nil
-			}))
-		}
-		check(c.Close())
-		return
 	}
 	<-ctx.Done()
 }
@@ -104,14 +107,14 @@ func TestKilledHolderAndWaiterLeaveNothing(t *testing.T) {
 	t.Parallel()
 	s := must(New(t.TempDir()))
 	child := spawn(t, s, "hold")
-	if count(s, bellSuffix) == 0 {
-		t.Fatal("the waiter has no bell")
+	if count(s, pipeSuffix) == 0 {
+		t.Fatal("the waiter has no pipe")
 	}
 	kill(child)
 	c := baton.New(s)
 	check(must(c.Lock(t.Context(), "n", baton.Wait(20*time.Second))).Unlock(t.Context()))
 	check(c.Close())
-	if count(s, bellSuffix)+count(s, queueSuffix) > 0 {
+	if count(s, pipeSuffix)+count(s, queueSuffix) > 0 {
 		t.Errorf("left %v", litter(s))
 	}
 }
@@ -191,8 +194,8 @@ func TestOnlyTheSessionConcernedIsWoken(t *testing.T) {
 	second, secondHears := open(t, s)
 	must(holder.Acquire(ctx, claim("n", "A"), true))
 	must(first.Acquire(ctx, claim("n", "TRY"), false))
-	if count(s, bellSuffix) > 0 {
-		t.Fatal("a session that never waited has a bell")
+	if count(s, pipeSuffix) > 0 {
+		t.Fatal("a session that never waited has a pipe")
 	}
 	must(first.Acquire(ctx, claim("n", "B"), true))
 	must(second.Acquire(ctx, claim("n", "C"), true))
@@ -218,37 +221,6 @@ func TestSymlinksAreNotFollowed(t *testing.T) {
 		wantErr(t, err, baton.ErrUnsafe)
 		if got := must(os.ReadFile(target)); string(got) != "mine" {
 			t.Errorf("the target became %q", got)
-		}
-	}
-}
-
-func TestUsersShareADirectory(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("starting processes as other users needs root")
-	}
-	t.Parallel()
-	const group = 60000
-	top := must(os.MkdirTemp("", "filestore")) // t.TempDir is closed to others
-	t.Cleanup(func() { check(os.RemoveAll(top)) })
-	check(os.Chmod(top, 0o755))
-	program := filepath.Join(top, "program")
-	// A copy written by this process could still be open in a child it forks.
-	check(exec.Command("cp", must(os.Executable()), program).Run())
-	check(os.Chmod(program, 0o755))
-	for _, mode := range []os.FileMode{0o770, 0o777 | os.ModeSticky} {
-		dir := must(os.MkdirTemp(top, ""))
-		check(os.Chown(dir, 0, group))
-		check(os.Chmod(dir, mode))
-		var users []*exec.Cmd
-		for _, id := range []uint32{60001, 60002} {
-			cmd := exec.Command(program, dir)
-			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: id, Gid: id, Groups: []uint32{group}}}
-			users = append(users, start(t, cmd, "share"))
-		}
-		for _, cmd := range users {
-			if err := cmd.Wait(); err != nil {
-				t.Errorf("in mode %v: %v", mode, err)
-			}
 		}
 	}
 }

@@ -50,29 +50,40 @@ func outlivesBoot(q *queue.Queue, now time.Time) bool {
 	})
 }
 
+// A cache is what one update of a name leaves for the next, which then decodes and
+// encodes only the waiters that are new.
+type cache struct {
+	snapshot
+	read, written []byte // buffers
+}
+
 // change runs step on the queue in a locked file. Unless that fails, it saves
 // the queue, or removes the file if nothing in it is alive.
-func (s *Store) change(c *cell, step func(*snapshot, time.Time) error) (err error) {
-	var snap snapshot
-	if c.value != nil {
-		if err = snap.decode(c.value); err != nil {
-			return unsafeFile(c.file.Name(), err)
-		}
-	}
-	at := s.stamp()
-	snap.carryOver(at)
-	durable := outlivesBoot(&snap.queue, at.now)
-	if err := step(&snap, at.now); err != nil {
+func (s *Store) change(c *lockedFile, known *cache, step func(*queue.Queue, time.Time) error) error {
+	if err := c.read(known.read); err != nil {
 		return err
 	}
-	if !snap.queue.Expiry().After(at.now) {
+	if known.read = c.value; c.value == nil {
+		known.snapshot = snapshot{}
+	} else if err := known.decode(c.value); err != nil {
+		return unsafeFile(c.file.Name(), err)
+	}
+	q, at := &known.queue, s.stamp()
+	sameBoot := known.boot == at.boot
+	known.carryOver(at)
+	durable := outlivesBoot(q, at.now)
+	if err := step(q, at.now); err != nil {
+		return err
+	}
+	if !q.Expiry().After(at.now) {
 		return c.remove(durable)
 	}
-	before := snap.stamp
-	snap.stamp = at
-	value := snap.appendTo(nil)
-	if before.boot == at.boot && bytes.Equal(value[len(at.appendTo(nil)):], bytes.TrimPrefix(c.value, before.appendTo(nil))) {
+	known.stamp = at
+	known.written = known.appendTo(known.written[:0])
+	_, before, _ := decodeStamp(c.value)
+	_, after, _ := decodeStamp(known.written)
+	if sameBoot && bytes.Equal(before, after) {
 		return nil // only the stamp would change
 	}
-	return c.write(value, durable || outlivesBoot(&snap.queue, at.now))
+	return c.write(known.written, durable || outlivesBoot(q, at.now))
 }

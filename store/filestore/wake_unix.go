@@ -14,17 +14,17 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// A bell is a session's named pipe, to which others write the ids of the claims
+// A waker is a session's named pipe, to which others write the ids of the claims
 // that it should check, one a line. It wakes nobody else, counts against no
 // per-user limit, and shows whether its session is alive.
-type bell struct {
+type waker struct {
 	path    string
 	pipe    *os.File
 	closing atomic.Bool
 	done    chan struct{}
 }
 
-func (d directory) listen(session string, l driver.Listener) (*bell, error) {
+func (d directory) listen(session string, l driver.Listener) (*waker, error) {
 	// A pipe with no reader would be swept up, so it gets its name once it is open.
 	draft := d.draft()
 	if err := unix.Mkfifo(draft, 0o600); err != nil {
@@ -34,45 +34,48 @@ func (d directory) listen(session string, l driver.Listener) (*bell, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(draft))
 	}
-	b := &bell{path: d.join(session + bellSuffix), pipe: pipe, done: make(chan struct{})}
-	if err = d.share(pipe); err == nil {
-		err = os.Rename(draft, b.path)
+	w := &waker{path: d.join(session + pipeSuffix), pipe: pipe, done: make(chan struct{})}
+	// Another user may have put some other file under the draft's name.
+	if info, statErr := pipe.Stat(); statErr != nil || info.Mode().Type() != fs.ModeNamedPipe {
+		err = unsafeFile(draft, errors.New("not a named pipe"))
+	} else if err = d.share(pipe); err == nil {
+		err = os.Rename(draft, w.path)
 	}
 	if err != nil {
 		return nil, errors.Join(err, pipe.Close(), os.Remove(draft))
 	}
 	go func() {
-		defer close(b.done)
+		defer close(w.done)
 		for lines := bufio.NewReader(pipe); ; {
 			id, _, err := lines.ReadLine()
-			if err != nil || b.closing.Load() {
+			if err != nil || w.closing.Load() {
 				return
 			}
 			l.Check(string(id))
 		}
 	}()
-	return b, nil
+	return w, nil
 }
 
-func (b *bell) close() error {
-	err := unlessMissing(os.Remove(b.path))
-	b.closing.Store(true)
+func (w *waker) close() error {
+	err := unlessMissing(os.Remove(w.path))
+	w.closing.Store(true)
 	// On macOS, closing a named pipe does not interrupt its reader.
-	if _, err := b.pipe.WriteString("\n"); err == nil {
-		<-b.done
+	if _, err := w.pipe.WriteString("\n"); err == nil {
+		<-w.done
 	}
-	return errors.Join(err, b.pipe.Close())
+	return errors.Join(err, w.pipe.Close())
 }
 
-// ring never blocks. If the session is stopped and its pipe full, word is lost.
-func (d directory) ring(session, id string) {
-	withBell(d.join(session+bellSuffix), func(fd int) { _, _ = unix.Write(fd, []byte(id+"\n")) })
+// wake never blocks. If the session is stopped and its pipe full, the notice is lost.
+func (d directory) wake(session, id string) {
+	withPipe(d.join(session+pipeSuffix), func(fd int) { _, _ = unix.Write(fd, []byte(id+"\n")) })
 }
 
-func removeDeadBell(path string) { withBell(path, func(int) {}) }
+func removeDeadPipe(path string) { withPipe(path, func(int) {}) }
 
-// withBell calls use if the bell's session is alive, and removes it if not.
-func withBell(path string, use func(fd int)) {
+// withPipe calls use if the pipe's session is alive, and removes it if not.
+func withPipe(path string, use func(fd int)) {
 	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ENXIO) {
 		_ = os.Remove(path)

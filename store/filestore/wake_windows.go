@@ -8,8 +8,8 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// A bell is a session's named event. It carries no ids, and leaves no file.
-type bell struct {
+// A waker is a session's named event. It carries no ids, and leaves no file.
+type waker struct {
 	event   windows.Handle
 	closing atomic.Bool
 	done    chan struct{}
@@ -17,37 +17,37 @@ type bell struct {
 
 func eventName(session string) *uint16 { return windows.StringToUTF16Ptr(`Global\baton-` + session) }
 
-func (directory) listen(session string, l driver.Listener) (*bell, error) {
+func (directory) listen(session string, l driver.Listener) (*waker, error) {
 	event, err := windows.CreateEvent(nil, 0, 0, eventName(session))
 	if err != nil {
 		return nil, err
 	}
-	b := &bell{event: event, done: make(chan struct{})}
+	w := &waker{event: event, done: make(chan struct{})}
 	go func() {
-		defer close(b.done)
+		defer close(w.done)
 		for {
-			if _, err := windows.WaitForSingleObject(event, windows.INFINITE); err != nil || b.closing.Load() {
+			if _, err := windows.WaitForSingleObject(event, windows.INFINITE); err != nil || w.closing.Load() {
 				return
 			}
 			l.CheckAll()
 		}
 	}()
-	return b, nil
+	return w, nil
 }
 
-func (b *bell) close() error {
-	b.closing.Store(true)
-	if windows.SetEvent(b.event) == nil {
-		<-b.done
+func (w *waker) close() error {
+	w.closing.Store(true)
+	if windows.SetEvent(w.event) == nil {
+		<-w.done
 	}
-	return windows.CloseHandle(b.event)
+	return windows.CloseHandle(w.event)
 }
 
-func (directory) ring(session, _ string) {
+func (directory) wake(session, _ string) {
 	if event, err := windows.OpenEvent(windows.EVENT_MODIFY_STATE, false, eventName(session)); err == nil {
 		_ = windows.SetEvent(event)
 		_ = windows.CloseHandle(event)
 	}
 }
 
-func removeDeadBell(string) {}
+func removeDeadPipe(string) {}

@@ -1,0 +1,166 @@
+package filestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	// patience is how long a call waits for a process that has a file's lock and
+	// shows no sign of work.
+	patience = 2 * time.Second
+	// batchPatience is that for one renewal of many, which all wait for it.
+	batchPatience = 50 * time.Millisecond
+	// busyFactor times its patience is how long a call waits for those that do work.
+	busyFactor = 30
+)
+
+var errStuck = errors.New("another process is stopped in the middle of an update")
+
+// lock creates the file if need be, and takes its lock. With no patience it tries
+// only once.
+func (d directory) lock(ctx context.Context, file string, patience time.Duration) (*lockedFile, error) {
+	for start := time.Now(); ; {
+		f, opened, err := d.openOrCreate(file)
+		if f != nil {
+			f, err = takeLock(ctx, f, opened, patience, start.Add(busyFactor*patience))
+		}
+		if err != nil {
+			return nil, err
+		}
+		if f != nil {
+			if locked, err := d.verify(f, opened); locked != nil || err != nil {
+				return locked, err
+			}
+		}
+		if time.Since(start) >= busyFactor*patience {
+			return nil, fmt.Errorf("%s: other processes kept it locked for %v", d.join(file), time.Since(start).Round(time.Millisecond))
+		}
+	}
+}
+
+// verify takes over f, whose lock is held. It returns nil if the last user of the
+// file removed it after it was opened here.
+func (d directory) verify(f *os.File, opened fs.FileInfo) (*lockedFile, error) {
+	named, err := os.Lstat(f.Name())
+	if err == nil && os.SameFile(opened, named) {
+		return &lockedFile{dir: d, file: f, size: named.Size()}, nil
+	}
+	unlockAndClose(f)
+	return nil, unlessMissing(err)
+}
+
+func unlockAndClose(f *os.File) {
+	// Closing is not enough while a child between fork and exec has the file.
+	_ = unlockFile(f)
+	_ = f.Close()
+}
+
+// takeLock takes over f, and returns an open file of the same inode whose lock is
+// held. It returns neither a file nor an error if the caller should start again.
+func takeLock(ctx context.Context, f *os.File, opened fs.FileInfo, patience time.Duration, giveUp time.Time) (*os.File, error) {
+	locked, err := tryLockFile(f)
+	if locked {
+		return f, nil
+	}
+	if err != nil || patience == 0 {
+		return nil, errors.Join(err, f.Close())
+	}
+	w := joinLockWait(f, opened)
+	look := time.NewTicker(patience / 2)
+	defer look.Stop()
+	for {
+		select {
+		case f := <-w.locked:
+			return f, nil
+		case <-w.over:
+			return nil, w.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case now := <-look.C:
+			if w.idle() >= patience {
+				return nil, fmt.Errorf("%s: %w", w.path, errStuck)
+			}
+			if now.After(giveUp) {
+				return nil, nil
+			}
+		}
+	}
+}
+
+// A lockWait is a goroutine that waits in the kernel for a file's lock. The kernel
+// wakes one such waiter at a time, where polling would cost hundreds of processes
+// their CPU and starve some. The wait cannot be called off, so all callers in the
+// process share one, and it lets go of a lock that nobody wants any more.
+type lockWait struct {
+	path   string
+	info   fs.FileInfo
+	locked chan *os.File // hands the lock to one caller
+	over   chan struct{}
+	err    error // set before over is closed
+
+	mu     sync.Mutex
+	header [headerSize]byte // as last seen
+	active time.Time        // when the lock's holders last showed a sign of work
+}
+
+var lockWaits = struct {
+	sync.Mutex
+	byPath map[string]*lockWait
+}{byPath: map[string]*lockWait{}}
+
+// joinLockWait takes over f.
+func joinLockWait(f *os.File, opened fs.FileInfo) *lockWait {
+	lockWaits.Lock()
+	defer lockWaits.Unlock()
+	if w := lockWaits.byPath[f.Name()]; w != nil && os.SameFile(w.info, opened) {
+		_ = f.Close()
+		return w
+	}
+	w := &lockWait{path: f.Name(), info: opened, locked: make(chan *os.File), over: make(chan struct{}), active: time.Now()}
+	_, _ = f.ReadAt(w.header[:], 0)
+	lockWaits.byPath[w.path] = w
+	go w.run(f)
+	return w
+}
+
+func (w *lockWait) run(f *os.File) {
+	defer close(w.over)
+	w.err = lockFile(f)
+	lockWaits.Lock()
+	if lockWaits.byPath[w.path] == w {
+		delete(lockWaits.byPath, w.path)
+	}
+	lockWaits.Unlock()
+	if w.err == nil {
+		select {
+		case w.locked <- f:
+			return
+		default:
+		}
+	}
+	unlockAndClose(f)
+}
+
+// idle returns for how long the lock's holders have shown no sign of work. That
+// tells a process that is stopped from a long line, a slow disk or a busy CPU.
+func (w *lockWait) idle() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var header [headerSize]byte
+	var free bool // the waiter that the kernel has woken is still waiting for a CPU
+	if f, err := openNoFollow(w.path, false); err == nil {
+		_, _ = f.ReadAt(header[:], 0)
+		free, _ = tryLockFile(f)
+		unlockAndClose(f)
+	}
+	if free || header != w.header || !holderIsAsleep(w.info) {
+		w.header, w.active = header, time.Now()
+	}
+	return time.Since(w.active)
+}
