@@ -24,9 +24,14 @@ func (s *session) Acquire(ctx context.Context, spec driver.Claim, queue bool) (d
 		k.busy.Lock()
 		defer k.busy.Unlock()
 		status, err := settle(func() (driver.Status, error) { return s.acquire(k, queue) })
-		if errors.Is(err, errWrapping) {
-			const pause = 100 * time.Millisecond
-			status, err = driver.Status{Ticket: math.MaxInt64, Recheck: pause, Pause: pause, PauseReason: err.Error()}, nil
+		switch {
+		case errors.Is(err, errWrapping):
+			status, err = paused(err, 100*time.Millisecond), nil
+		case queue && (errors.Is(err, errFull) || err == nil && status.Fence == 0 && s.yield(k)):
+			status, err = paused(errFull, driver.Heartbeat), nil
+			if away := time.Until(k.awayUntil); away > 0 {
+				status.Recheck = min(away, status.Recheck)
+			}
 		}
 		if err == nil && status.Fence == 0 && !queue {
 			if err = s.withdraw(k); err == nil {
@@ -37,6 +42,11 @@ func (s *session) Acquire(ctx context.Context, spec driver.Claim, queue bool) (d
 	})
 	s.acquireEnded(k, !errors.Is(err, driver.ErrNotSent))
 	return status, err
+}
+
+// paused is the status of a claim that cannot join the queue yet.
+func paused(reason error, d time.Duration) driver.Status {
+	return driver.Status{Ticket: math.MaxInt64, Recheck: d, Pause: d, PauseReason: reason.Error()}
 }
 
 func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
@@ -54,7 +64,7 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 		return s.grant(k)
 	}
 
-	if err := s.connect(k); err != nil {
+	if err := s.connect(k, queue); err != nil {
 		return driver.Status{}, err
 	}
 	if k.unsure {
@@ -85,9 +95,15 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 }
 
 // connect gives the claim a ready conn. It loses its place if its own has ended.
-func (s *session) connect(k *claim) error {
+func (s *session) connect(k *claim, queue bool) error {
 	if k.conn != nil && !k.conn.ended() {
 		return k.conn.await()
+	}
+	var deferrable string
+	if queue {
+		if deferrable = k.spec.ID; time.Now().Before(k.awayUntil) {
+			return errFull
+		}
 	}
 	lease := k.spec.Life
 	if k.spec.Fixed {
@@ -95,7 +111,7 @@ func (s *session) connect(k *claim) error {
 	}
 	c, err := s.reserve(k, lease)
 	if err == nil {
-		err = c.await()
+		err = c.awaitOrDefer(deferrable)
 	}
 	if err != nil {
 		return err

@@ -27,10 +27,12 @@ type claim struct {
 	spec driver.Claim
 	line *line
 
-	busy   sync.Mutex // held across the requests of one operation; guards the next three
-	unsure bool       // the claim may have a node other than the one below
-	timed  bool       // it was forgotten because its node no longer needs the session
-	fence  int64
+	busy      sync.Mutex // held across the requests of one operation; guards this group
+	unsure    bool       // the claim may have a node other than the one below
+	timed     bool       // it was forgotten because its node no longer needs the session
+	fence     int64
+	yields    int       // how often it has left a full server
+	awayUntil time.Time // when it may come back
 
 	// Written with busy and session.mu held, and read with either.
 	conn     *conn
@@ -191,6 +193,9 @@ func (s *session) forget(k *claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.remove(k)
+	if k.conn != nil && k.line.size == 0 {
+		s.pruner.left[k.spec.Name] = time.Now()
+	}
 }
 
 // remove takes a claim that has no node out of the session. It needs s.mu.

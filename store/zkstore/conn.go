@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -35,19 +36,27 @@ type conn struct {
 	listener driver.Listener
 	heard    *lastHeard
 	life     context.Context
+	urgent   chan struct{} // see hurry
 	stop     context.CancelFunc
 	shared   *txnBatcher
 	listings *groupcommit.Committer[*listing]
 
-	mu      sync.Mutex
-	changed chan struct{} // closed and replaced by update
-	socket  *socket
-	timeout time.Duration // as asked for, then as negotiated
-	up      bool
-	started bool      // it has been up, and has authenticated
-	refused bool      // every server has failed once
-	trouble error     // why it is not up
-	down    time.Time // since when
+	rootSize atomic.Int32 // the root's children, at the last touch
+	newNames atomic.Int32 // how many unknown names in a row had no node
+
+	mu       sync.Mutex
+	changed  chan struct{} // closed and replaced by update
+	socket   *socket
+	timeout  time.Duration // as asked for, then as negotiated
+	up       bool
+	started  bool     // it has been up, and has authenticated
+	refused  bool     // every server has failed once
+	hungUp   []string // the servers that closed the connection in this round of dials
+	full     bool     // it has never been up, because a server is full
+	wasFull  bool
+	deferred map[string]bool // the ids of claims that found it full
+	trouble  error           // why it is not up
+	down     time.Time       // since when
 
 	touches []touch   // not yet known to have reached the leader
 	touched time.Time // the leader has heard of the session since
@@ -72,6 +81,7 @@ func connect(store *Store, timeout time.Duration, listener driver.Listener, hear
 	c := &conn{
 		store: store, listener: listener, heard: heard, timeout: timeout, trouble: errSilent, down: time.Now(),
 		changed: make(chan struct{}), watches: map[string]map[string]bool{}, dirs: map[string]knownDir{},
+		urgent: make(chan struct{}, 1), deferred: map[string]bool{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	client, _, err := zk.Connect(store.servers, timeout,
@@ -88,6 +98,18 @@ func connect(store *Store, timeout time.Duration, listener driver.Listener, hear
 }
 
 func (c *conn) ended() bool { return c.life.Err() != nil }
+
+func (c *conn) isUp() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.up
+}
+
+func (c *conn) currentSocket() *socket {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.socket
+}
 
 func (c *conn) update(change func()) {
 	c.mu.Lock()
@@ -115,38 +137,67 @@ func (c *conn) hear(e zk.Event) {
 		c.update(func() {
 			// The leader itself takes part in a handshake.
 			c.up, c.timeout, c.touched, c.touches = true, c.socket.timeout, c.socket.dialed, nil
+			c.full, c.hungUp = false, nil
 			again, c.started = c.started, c.started || c.store.digest == nil
 		})
 		if again {
 			c.fireAll()
 		}
+		c.checkDeferred()
 	}
 }
 
-// await returns once requests can be sent. It rides out a reconnection, but does
-// not wait for servers that were never there.
-func (c *conn) await() error {
-	var timeout <-chan time.Time
+// await returns once requests can be sent. It rides out a reconnection, and waits a
+// while for a full server, but does not wait for servers that were never there.
+func (c *conn) await() error { return c.awaitOrDefer("") }
+
+// awaitOrDefer is await, but if the claim id is given it returns errFull at once
+// on a full server, and has the claim checked when the conn is up.
+func (c *conn) awaitOrDefer(id string) error {
+	var start time.Time
 	for {
 		c.mu.Lock()
-		ready, hopeless, trouble, changed := c.up && c.started, c.refused && !c.up && !c.started, c.trouble, c.changed
+		ready, hopeless, full, trouble, changed := c.up && c.started, c.refused && !c.up && !c.started, c.full, c.trouble, c.changed
+		if full && id != "" {
+			c.deferred[id] = true
+		}
+		limit := connectWait
+		if c.wasFull {
+			limit = fullWait
+		}
 		c.mu.Unlock()
 		switch {
 		case c.ended():
 			return errEnded
 		case ready:
 			return nil
+		case full && id != "":
+			return errFull
+		case full:
+			trouble = errFull
+			c.hurry()
 		case hopeless:
 			return trouble
-		case timeout == nil:
-			timeout = time.After(connectWait)
+		}
+		if start.IsZero() {
+			start = time.Now()
+		}
+		if time.Since(start) >= limit {
+			return trouble
 		}
 		select {
 		case <-changed:
 		case <-c.life.Done():
-		case <-timeout:
-			return trouble
+		case <-time.After(limit - time.Since(start)):
 		}
+	}
+}
+
+// hurry cuts short a waiter's long pause between dials.
+func (c *conn) hurry() {
+	select {
+	case c.urgent <- struct{}{}:
+	default:
 	}
 }
 
@@ -192,7 +243,11 @@ func (c *conn) keepAlive() {
 func (c *conn) touch(via *socket) {
 	sent := time.Now()
 	defer time.AfterFunc(c.patience(), func() { _ = via.Close() }).Stop()
-	if _, _, err := c.Exists(c.store.root); err == nil || errors.Is(err, zk.ErrNoAuth) {
+	_, stat, err := c.Exists(c.store.root)
+	if err == nil {
+		c.rootSize.Store(stat.NumChildren)
+	}
+	if err == nil || errors.Is(err, zk.ErrNoAuth) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		const kept = 16 // they span a whole timeout
@@ -234,14 +289,12 @@ func (c *conn) drop() {
 		_ = socket.Close()
 	}
 	c.fireAll()
+	c.checkDeferred()
 }
 
 // finish ends the session, and with it every leased node.
 func (c *conn) finish() {
-	c.mu.Lock()
-	up := c.up
-	c.mu.Unlock()
-	if up {
+	if c.isUp() {
 		c.Close()
 	}
 	c.drop()

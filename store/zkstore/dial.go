@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,15 +36,56 @@ func (r *rotation) Connected()                  { r.tried = 0 }
 // nowhere else.
 func (r *rotation) Next() (server string, newRound bool) {
 	if rounds := r.tried / len(r.servers); rounds > 0 && r.tried%len(r.servers) == 0 {
-		r.c.update(func() { r.c.refused = true })
-		select {
-		case <-time.After(redialPause * time.Duration(min(rounds, 5))):
-		case <-r.c.life.Done():
-		}
+		r.c.roundFailed(rounds)
 	}
 	r.tried++
 	r.next = (r.next + 1) % len(r.servers)
 	return r.servers[r.next], r.c.ended()
+}
+
+// roundFailed judges why every server has failed for the nth time, and pauses.
+func (c *conn) roundFailed(n int) {
+	c.mu.Lock()
+	suspects, full, fresh := c.hungUp, c.full, c.touched.IsZero()
+	c.hungUp = nil
+	c.mu.Unlock()
+	// The look is in plain text, for which a TLS port that has room waits in silence.
+	isFull := func(addr string) bool { return full || lacksRoom(c.life, new(net.Dialer).DialContext, addr, 1) }
+	full = fresh && slices.ContainsFunc(suspects, isFull)
+	c.update(func() {
+		c.full, c.wasFull = full, c.wasFull || full
+		c.refused = !full && (len(suspects) == 0 || n >= hangUpRounds)
+	})
+
+	c.sleep(redialPause*time.Duration(min(n, 5)), nil)
+	if full {
+		c.heard.record()
+		c.sleep(fullPause(n), c.urgent)
+	}
+}
+
+func (c *conn) sleep(d time.Duration, wake <-chan struct{}) {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-c.life.Done():
+	}
+}
+
+type dialFunc func(ctx context.Context, network, addr string) (net.Conn, error)
+
+func (s *Store) dialer() dialFunc {
+	if s.tls != nil {
+		return (&tls.Dialer{Config: s.tls}).DialContext
+	}
+	return new(net.Dialer).DialContext
+}
+
+// failed records why a dial or a handshake failed. It needs c.mu.
+func (c *conn) failed(addr string, err error) {
+	if c.trouble = err; hungUp(err) {
+		c.hungUp = append(c.hungUp, addr)
+	}
 }
 
 // dial fails once the conn has ended, so that the client cannot go on to a new
@@ -52,11 +94,7 @@ func (c *conn) dial(network, addr string, _ time.Duration) (net.Conn, error) {
 	start, patience := time.Now(), min(c.patience(), connectWait)
 	ctx, cancel := context.WithTimeout(c.life, patience)
 	defer cancel()
-	dial := new(net.Dialer).DialContext
-	if c.store.tls != nil {
-		dial = (&tls.Dialer{Config: c.store.tls}).DialContext
-	}
-	raw, err := dial(ctx, network, addr)
+	raw, err := c.store.dialer()(ctx, network, addr)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -65,10 +103,10 @@ func (c *conn) dial(network, addr string, _ time.Duration) (net.Conn, error) {
 		err = errEnded
 	}
 	if err != nil {
-		c.trouble = err
+		c.failed(addr, err)
 		return nil, err
 	}
-	c.socket = &socket{Conn: raw, c: c, in: bufio.NewReaderSize(raw, 16<<10), dialed: start, patience: patience}
+	c.socket = &socket{Conn: raw, c: c, addr: addr, in: bufio.NewReaderSize(raw, 16<<10), dialed: start, patience: patience}
 	if c.hasWatched {
 		c.socket.rewatched = make(chan struct{}, 1)
 	}
@@ -80,11 +118,13 @@ func (c *conn) dial(network, addr string, _ time.Duration) (net.Conn, error) {
 type socket struct {
 	net.Conn
 	c        *conn
+	addr     string
 	in       *bufio.Reader
 	dialed   time.Time
 	patience time.Duration
 	timeout  time.Duration
 	greeted  bool
+	probed   atomic.Bool // a waiter has looked whether the server is full
 
 	rewatched chan struct{} // tells that the client has sent its watches again; nil if it can have none
 	asked     atomic.Bool   // it has sent another request
@@ -108,7 +148,15 @@ func (s *socket) Write(p []byte) (int, error) {
 			s.asked.Store(true)
 		}
 	}
-	return s.Conn.Write(p)
+	n, err := s.Conn.Write(p)
+	if err != nil && !s.greeted {
+		s.handshakeFailed(err)
+	}
+	return n, err
+}
+
+func (s *socket) handshakeFailed(err error) {
+	s.c.update(func() { s.c.failed(s.addr, fmt.Errorf("handshake with %s: %w", s.RemoteAddr(), err)) })
 }
 
 // awaitWatches holds back the first reply after a reconnection until the client has
@@ -133,7 +181,7 @@ func (s *socket) Read(p []byte) (int, error) {
 			err = errNotZooKeeper
 		}
 		if err != nil {
-			s.c.update(func() { s.c.trouble = fmt.Errorf("handshake with %s: %w", s.RemoteAddr(), err) })
+			s.handshakeFailed(err)
 			return 0, err
 		}
 		s.greeted, s.timeout = true, times.OfMillis(int64(binary.BigEndian.Uint32(head[8:])))

@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/go-zookeeper/zk"
@@ -8,8 +9,13 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// maxKnownDirs bounds conn.dirs.
-const maxKnownDirs = 8192
+const (
+	// maxKnownDirs bounds conn.dirs.
+	maxKnownDirs = 8192
+	// newNamesInARow is how many unknown names must lack a node before the next one's
+	// is made without a look. For names used once, that saves the write that pruning costs.
+	newNamesInARow = 4
+)
 
 // A knownDir is a name's node that was there when the conn last used it.
 type knownDir struct {
@@ -20,15 +26,27 @@ type knownDir struct {
 // enqueue creates the claim's node at the end of dir's queue. alone spares the
 // caller a listing.
 func (c *conn) enqueue(dir string, spec driver.Claim) (n node, zxid int64, alone bool, err error) {
-	if n, zxid, alone, err = c.createIn(dir, spec); !errors.Is(err, zk.ErrNoNode) {
-		return n, zxid, alone, err
+	c.mu.Lock()
+	_, known := c.dirs[dir]
+	c.mu.Unlock()
+	if known || c.newNames.Load() < newNamesInARow {
+		if n, zxid, alone, err = c.createIn(dir, spec); !errors.Is(err, zk.ErrNoNode) {
+			if !known {
+				c.newNames.Store(0)
+			}
+			return n, zxid, alone, err
+		}
 	}
 	if err := c.makeDir(dir); err != nil {
 		return node{}, 0, false, err
 	}
 	// Even if the claim has been given up meanwhile: the servers never remove a
 	// container that has had no child.
-	return c.createIn(dir, spec)
+	n, zxid, alone, err = c.createIn(dir, spec)
+	if errors.Is(err, zk.ErrNoNode) {
+		err = cmp.Or(c.makePath(c.store.clock()), errRaced)
+	}
+	return n, zxid, alone, err
 }
 
 // createIn is enqueue in a dir that exists.
@@ -61,16 +79,20 @@ func (c *conn) createIn(dir string, spec driver.Claim) (n node, zxid int64, alon
 	return n, stat.Mzxid, d.own && stat.NumChildren == 1, nil
 }
 
-// makeDir follows a create that found either dir or the clock missing. The
-// servers remove a container once it is empty.
+// makeDir makes a name's node, unless that is there. If the root is missing, it makes only that.
 func (c *conn) makeDir(dir string) error {
-	_, err := c.CreateContainer(dir, []byte(parentMark), zk.FlagContainer, c.store.acl)
-	if errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) {
-		return c.makePath(c.store.clock())
-	} else if err == nil {
+	switch _, err := c.CreateContainer(dir, []byte(parentMark), zk.FlagContainer, c.store.acl); {
+	case errors.Is(err, zk.ErrNoNode):
+		return cmp.Or(c.makePath(c.store.clock()), errRaced)
+	case errors.Is(err, zk.ErrNodeExists):
+		c.newNames.Store(0)
+	case err != nil:
+		return err
+	default:
+		c.newNames.Store(min(c.newNames.Load()+1, newNamesInARow))
 		c.keepDir(dir, knownDir{own: true})
 	}
-	return err
+	return nil
 }
 
 // takeDir lends what is known of dir to one request at a time.

@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"context"
+	"time"
 
 	"github.com/batonlock/baton/driver"
 )
@@ -40,6 +41,9 @@ func (s *session) Release(ctx context.Context, spec driver.Claim, how driver.Lea
 			return struct{}{}, err
 		}
 		s.forget(k)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pruner.left[spec.Name] = time.Now()
 		return struct{}{}, outcome
 	})
 	return err
@@ -54,8 +58,9 @@ func (s *session) releaseEnded(k *claim) {
 
 // releaseLease is the short way, for a claim whose node is as this session left it.
 func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error) {
-	// A resend that never connected may follow an Acquire that made a timed node.
-	if k.conn == nil && (!how.Unsure || !k.lasting()) {
+	// A claim that never connected, or has left a full server, has nothing there, unless
+	// it is the resend of an Acquire that made a timed node.
+	if (k.conn == nil || k.yields > 0 && k.node.name == "" && !k.unsure) && (!how.Unsure || !k.lasting()) {
 		s.forget(k)
 		return true, driver.ErrNotHeld
 	}

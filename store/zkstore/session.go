@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,11 +29,13 @@ type session struct {
 	lines   map[string]*line  // by name
 	tidying bool
 	sweeper sweeper
+	pruner  pruner
 }
 
 func newSession(store *Store, l driver.Listener) *session {
 	s := &session{
 		store: store, listener: l, lanes: newLanes(), heard: lastHeard{epoch: time.Now()},
+		pruner:  pruner{left: map[string]time.Time{}},
 		sweeper: sweeper{due: time.Now().Add(sweepEvery)},
 		claims:  map[string]*claim{}, lines: map[string]*line{},
 	}
@@ -63,6 +66,10 @@ func (s *session) Close() error {
 		}
 		k.doomed = k.doomed || !k.held // no grant can follow
 	}
+	if i := slices.IndexFunc(conns, (*pooled).isUp); i >= 0 {
+		s.prune(conns[i].conn, time.Now())
+	}
+	pruning := s.pruner.busy
 	s.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
@@ -72,6 +79,12 @@ func (s *session) Close() error {
 		select {
 		case <-sweep:
 		case <-ctx.Done():
+		}
+	}
+	if pruning != nil {
+		select {
+		case <-pruning:
+		case <-time.After(pruneWait):
 		}
 	}
 	var ends []func()

@@ -12,6 +12,8 @@ const (
 	sweepEvery = 30 * time.Second
 	// sweepNames is how many names a sweep visits at least.
 	sweepNames = 64
+	// listedPerVisit is how many names a sweep lists, on average, for each that it may visit.
+	listedPerVisit = 64
 )
 
 // A sweeper paces the removal of expired nodes that nobody asks for again.
@@ -50,6 +52,13 @@ func (c *conn) sweep(limit int) {
 	if err != nil {
 		return
 	}
+	// ZooKeeper lists all of a root or nothing. A large one gets fewer, longer sweeps.
+	if worthwhile := int(c.rootSize.Load()) / listedPerVisit; worthwhile > limit {
+		if rand.N(worthwhile) >= limit {
+			return
+		}
+		limit = worthwhile
+	}
 	names, _ := c.names("")
 	rand.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 	var jobs []func()
@@ -64,10 +73,17 @@ func (c *conn) sweepDir(dir string, now reading) {
 	if err != nil {
 		return
 	}
+	expired := 0
 	for _, n := range parseQueue(children) {
-		if n.kind.expires() {
-			_, _ = c.readLive(dir, n, now)
+		if !n.kind.expires() {
+			continue
 		}
+		if it, err := c.readLive(dir, n, now); it == nil && err == nil {
+			expired++
+		}
+	}
+	if expired > 0 && expired == len(children) {
+		c.removeDir(dir)
 	}
 	// The servers keep a container that has never had a child.
 	if stat.Cversion == 0 && times.OfMillis(now.ms-stat.Ctime) > callWait {

@@ -41,6 +41,9 @@ func (s *session) tidy() {
 			if now.After(s.sweeper.due) {
 				s.startSweep(c.conn)
 			}
+			if now.After(s.pruner.due) && s.pruner.busy == nil && c.isUp() {
+				s.prune(c.conn, now.Add(-pruneAfter))
+			}
 			return false
 		})
 		more = !s.closed && len(s.conns)+len(s.claims) > 0

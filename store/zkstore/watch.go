@@ -42,6 +42,17 @@ func (c *conn) fire(path string) {
 	}
 }
 
+// checkDeferred follows the end of a wait for a full server.
+func (c *conn) checkDeferred() {
+	c.mu.Lock()
+	ids := c.deferred
+	c.deferred = map[string]bool{}
+	c.mu.Unlock()
+	for id := range ids {
+		c.listener.Check(id)
+	}
+}
+
 // fireAll makes up for the events that a broken connection may have lost.
 func (c *conn) fireAll() {
 	c.mu.Lock()
