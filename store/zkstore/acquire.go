@@ -88,6 +88,9 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 			return waiting(k, holders, driver.Heartbeat), nil
 		}
 	}
+	if holders, ok := s.behindOwnHolder(k); ok && queue {
+		return waiting(k, holders, driver.Heartbeat), nil
+	}
 	if status, ok := s.catchUp(k); ok {
 		return status, nil
 	}

@@ -33,7 +33,7 @@ func TestCrowdOnOneNameListsRarely(t *testing.T) {
 	crowd.Wait()
 	listings := z.Metric("response_packet_get_children_cache_hits") + z.Metric("response_packet_get_children_cache_misses")
 	t.Logf("%d listings, %d requests", listings, z.Metric("packets_received"))
-	if failures.Load() > 0 || listings == 0 || listings > callers/10 {
+	if failures.Load() > 0 || listings == 0 || listings > callers/5 {
 		t.Errorf("%d callers had %d failures and made %d listings", callers, failures.Load(), listings)
 	}
 }

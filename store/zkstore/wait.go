@@ -31,6 +31,31 @@ func (k *claim) follow(before *claim) bool {
 	return k.following
 }
 
+// behindOwnHolder spares the poll of a waiter the listing, if it follows a holder of
+// this session whose node is still there. It is woken when that leaves.
+func (s *session) behindOwnHolder(k *claim) (holders []driver.Entry, ok bool) {
+	s.mu.Lock()
+	before, _ := k.neighbours()
+	if !k.following || before == nil || !before.held || !before.plain() {
+		s.mu.Unlock()
+		return nil, false
+	}
+	n := before.node
+	s.mu.Unlock()
+
+	it, err := k.conn.read(k.line.dir, n)
+	if err == nil {
+		holders = describe(k.spec.Name, []*item{it}, k.conn.guessTime()).Holders
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		k.line.holders, k.line.seen = holders, time.Now()
+	}
+	releasing := before.doomed && before.calls > 0
+	return k.line.holders, err == nil || errors.Is(err, zk.ErrNoNode) && (releasing || k.handed)
+}
+
 // catchUp finds what a trailing waiter must watch in the listing by which the
 // claim that it trailed was granted. An old listing can name a blocker, since a
 // watch fails if that has gone, but it can never grant.

@@ -126,6 +126,7 @@ func TestConformance(t *testing.T) {
 		return func(t *testing.T) {
 			drivertest.Run(t, drivertest.Harness{
 				NewStore: func(t *testing.T) driver.Store { return storeAt(t, newRoot(), []string{z.Addr}, opts...) },
+				Strict:   true,
 				Litter: func(t *testing.T, s driver.Store) (n int) {
 					for _, child := range children(t, op, s.(*Store).root) {
 						if child != clockNode {
