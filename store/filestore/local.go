@@ -3,7 +3,6 @@ package filestore
 import (
 	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
 
 	"github.com/batonlock/baton/driver"
@@ -11,23 +10,28 @@ import (
 
 // Local returns this user's private store on this host. It lies under
 // .local/state/baton in the home directory that the user database names, so it
-// is the same from cron, a service and a login shell.
+// is the same from cron, a service and a login shell. A user who has no such
+// directory is refused, since any other choice could differ between processes.
 func Local() (*Store, error) {
-	u, err := user.Current()
+	home, err := homeDirectory()
 	if err != nil {
-		return nil, fmt.Errorf("filestore: find the home directory: %w", driver.Unavailable(err))
+		return nil, noLocalStore(fmt.Errorf("filestore: find the home directory: %w", err))
 	}
-	return localIn(u.HomeDir)
+	return localIn(home)
+}
+
+func noLocalStore(why error) error {
+	return fmt.Errorf("%w; name a directory in place of local, as in file:///var/lib/baton", driver.Unavailable(why))
 }
 
 func localIn(home string) (*Store, error) {
 	if !filepath.IsAbs(home) {
-		return nil, fmt.Errorf("filestore: %w: the home directory %q is not an absolute path", driver.ErrUnavailable, home)
+		return nil, noLocalStore(fmt.Errorf("filestore: the home directory %q is not an absolute path", home))
 	}
 	// Hosts that mount one home directory must not meet in it.
 	s, err := New(filepath.Join(home, ".local", "state", "baton", "host"+machineID()))
 	if err != nil {
-		return nil, err
+		return nil, noLocalStore(err)
 	}
 	info, err := os.Lstat(s.dir.path)
 	if err != nil {

@@ -26,6 +26,11 @@ func TestLocalIsPrivateAndIgnoresTheEnvironment(t *testing.T) {
 	check(os.Chmod(path, 0o770))
 	_, err := localIn(home)
 	wantErr(t, err, baton.ErrUnsafe)
-	_, err = localIn("")
-	wantErr(t, err, baton.ErrUnavailable)
+	for _, home := range []string{"", os.DevNull} {
+		_, err = localIn(home)
+		wantErr(t, err, baton.ErrUnavailable)
+		if !strings.Contains(err.Error(), "file://") {
+			t.Errorf("no remedy in: %v", err)
+		}
+	}
 }
