@@ -3,23 +3,14 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
-	"sync"
-	"syscall"
-	"time"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/batonlock/baton"
 )
-
-// noticeAfter spares the user a notice of waits too short to see.
-const noticeAfter = 200 * time.Millisecond
 
 // acquireFlags say how to take a lock, and how long to wait for it.
 type acquireFlags struct {
@@ -87,59 +78,4 @@ func (a *acquireFlags) options() ([]baton.Option, error) {
 		options = append(options, baton.HoldAtLeast(a.holdAtLeast.Duration))
 	}
 	return options, nil
-}
-
-// acquire takes the lock, unless one of signals comes first.
-func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name string, options []baton.Option, signals <-chan os.Signal) (*baton.Hold, error) {
-	waiting, stopWaiting := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	var caught os.Signal
-	helpers.Go(func() {
-		select {
-		case caught = <-signals:
-			stopWaiting()
-		case <-waiting.Done():
-		}
-	})
-	if term.IsTerminal(syscall.Stderr) {
-		helpers.Go(func() { sayWhoHolds(waiting, locks, name) })
-	}
-	hold, err := locks.Lock(waiting, name, options...)
-	stopWaiting()
-	helpers.Wait()
-
-	switch {
-	case caught != nil:
-		if err == nil {
-			_ = hold.Unlock(ctx) // if this fails, the lease frees it
-		}
-		e := signalExit(caught.(syscall.Signal))
-		e.reason = fmt.Errorf("stopped waiting for %q: %v", name, caught)
-		return nil, e
-	case err == nil:
-		return hold, nil
-	case errors.Is(err, baton.ErrBusy) && !isOutage(err):
-		return nil, &exit{status: a.busyStatus, reason: err}
-	}
-	return nil, storeExit(err)
-}
-
-func sayWhoHolds(waiting context.Context, locks *baton.Client, name string) {
-	for {
-		select {
-		case <-waiting.Done():
-			return
-		case <-time.After(noticeAfter):
-		}
-		info, err := locks.Inspect(waiting, name)
-		if err != nil || len(info.Holders) == 0 || waiting.Err() != nil {
-			continue
-		}
-		notice := fmt.Sprintf("waiting for %q, held by %v", name, info.Holders[0])
-		if others := len(info.Holders) - 1; others > 0 {
-			notice += fmt.Sprintf(" and %d more", others)
-		}
-		say(notice)
-		return
-	}
 }

@@ -86,7 +86,7 @@ func TestRecipesOnEveryStore(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			tenant := start(t)
-			for i, job := range []func(*site){cronRecipe, scriptRecipe, stuckLockRecipe, tokens, doctorRecipe} {
+			for i, job := range []func(*site){cronRecipe, scriptRecipe, stuckLockRecipe, tokens, doctorRecipe, jobThatNeverStarts, nestedRun} {
 				s := &site{T: t, dir: t.TempDir(), url: tenant(i)}
 				s.write("job", "#!/bin/sh\necho ran >>log\n", 0o700)
 				job(s)

@@ -39,11 +39,12 @@ func newRunCommand(store *storeFlag) *cobra.Command {
 		Short: "Run a command while holding a lock",
 		Long: `Run a command while holding a lock.
 
-If the lock is lost, the command's process group gets TERM, then KILL, both
-before anyone else can have the lock. The command sees BATON_NAME and BATON_FENCE.
+If the lock is lost, the command and its descendants get TERM, then KILL, both
+before anyone else can have the lock. So do any that the command leaves behind,
+daemons included. The command sees BATON_NAME and BATON_FENCE.
 
-Exit status: the command's; 128+n for signal n; 1 (or -E) busy; 64 usage;
-69 store down or unsafe; 71 system error; 75 lock lost or --hold-at-most
+Exit status: the command's; 128+n for signal n; 1 (or -E) busy; 64 usage or
+deadlock; 69 store down or unsafe; 71 system error; 75 lock lost or --hold-at-most
 reached; 126 command cannot be run; 127 command not found.`,
 		Example: `  baton run --store local demo -- echo hello
   baton run --store redis://host:6379 -w 30s deploy -- ./deploy.sh
@@ -125,17 +126,26 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 
-	env := append(os.Environ(), "BATON_NAME="+name, "BATON_FENCE="+strconv.FormatInt(hold.Fence(), 10))
+	env := append(os.Environ(), "BATON_NAME="+name, "BATON_FENCE="+strconv.FormatInt(hold.Fence(), 10), holdsEntry(name, hold))
 	granted := time.Now()
 	result, err := runner.Run(job.Command{Args: command, Env: env, Grace: grace}, hold, signals)
-	if errors.Is(err, job.ErrWatchdog) {
-		return &exit{status: exitOS, reason: fmt.Errorf("%w: the command was killed, and the lock is left to expire", err)}
+	if result.Survivors {
+		return &exit{status: exitOS, reason: fmt.Errorf("%w: some of the command's processes outlived KILL, and the lock is left to expire", err)}
 	}
 	capped := r.reachedMaximum(min(time.Since(granted), hold.Deadline().Sub(granted)-grace))
-	released := hold.Unlock(ctx)
+	var released error
+	if result.Started {
+		released = hold.Unlock(ctx)
+	} else {
+		released = r.giveBack(ctx, locks, name, hold)
+	}
 	switch {
+	case errors.Is(err, job.ErrWatchdog) && result.Started:
+		return &exit{status: exitOS, reason: fmt.Errorf("%w: the command was killed", err)}
+	case errors.Is(err, job.ErrWatchdog):
+		return &exit{status: exitOS, reason: fmt.Errorf("%w: the command was not started", alsoKept(err, released))}
 	case err != nil:
-		return startExit(err)
+		return startExit(alsoKept(err, released))
 	case result.Cut && capped:
 		return &exit{status: exitLost, reason: fmt.Errorf("--hold-at-most %v reached on %q: the command was ended", r.holdAtMost.Duration, name)}
 	case result.Cut && !errors.Is(released, baton.ErrLost):
@@ -144,6 +154,9 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 		return storeExit(released)
 	case released != nil:
 		say(fmt.Sprintf("the lock is left to expire: %s", strings.TrimPrefix(released.Error(), "baton: ")))
+	}
+	if result.EndedDaemon {
+		say("ended a daemon that the command left running, since it would have outlived the lock: start it through a service manager")
 	}
 	return commandExit(result)
 }

@@ -4,8 +4,6 @@ package main
 
 import (
 	"fmt"
-	"runtime"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -209,23 +207,4 @@ func TestLeftoversEndBeforeTheRelease(t *testing.T) {
 	p := s.run("--grace", "0.5", "x", "-c", `trap '' TERM; sleep 60 & echo $! >grandchild; exit 3`)
 	s.takeOver(s.pid("grandchild"))
 	p.exits(3).prints("")
-}
-
-func TestOtherGroupsAreFollowedButDaemonsAreNot(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("only Linux can follow a process out of its group")
-	}
-	s := newSite(t)
-	p := s.run("--lease", "1h", "x", "-c", strings.Join([]string{
-		`setsid sh -c 'echo $$ >daemon; exec sleep 60' >/dev/null 2>&1 &`,
-		`timeout 60 sh -c 'echo $$ >grandchild; exec sleep 60'; true`,
-	}, "\n"))
-	daemon, grandchild := s.pid("daemon"), s.pid("grandchild")
-	p.signal(syscall.SIGKILL)
-	s.reaches("", grandchild)
-	p.exits(-1)
-	if state(daemon) == "" {
-		t.Fatal("the daemon was ended")
-	}
-	s.kill(daemon, syscall.SIGKILL)
 }

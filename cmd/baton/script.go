@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,9 @@ Nothing renews the lock, and nothing stops your script when it expires. Prefer
 			if err != nil {
 				return err
 			}
+			if err := needStdout(); err != nil {
+				return err
+			}
 			signals := make(chan os.Signal, 1)
 			job.Notify(signals)
 			hold, err := lock.acquire(ctx, locks, args[0], append(options, baton.TTL(ttl.Duration)), signals)
@@ -52,7 +56,7 @@ Nothing renews the lock, and nothing stops your script when it expires. Prefer
 			}
 			signal.Ignore(syscall.SIGPIPE)
 			if _, err := fmt.Println(hold.Token()); err != nil {
-				return &exit{status: exitOS, reason: errors.Join(err, hold.Unlock(ctx))} // nobody else could release it
+				return outputExit(alsoKept(err, lock.giveBack(ctx, locks, args[0], hold))) // nobody else could release it
 			}
 			return nil
 		}),
@@ -128,8 +132,10 @@ let go or their leases have ended.`,
 
 func revoke(ctx context.Context, locks *baton.Client, name string, options []baton.ForceOption) error {
 	revoked, err := locks.ForceUnlock(ctx, name, options...)
+	signal.Ignore(syscall.SIGPIPE) // the wait below matters more than these lines
+	var unwritten error
 	for _, holder := range revoked {
-		fmt.Printf("revoked fence %d: %v\n", holder.Fence, holder)
+		_, unwritten = fmt.Printf("revoked fence %d: %v\n", holder.Fence, holder)
 	}
 	if errors.Is(err, baton.ErrNotHeld) || errors.Is(err, baton.ErrBusy) {
 		return &exit{status: exitBusy, reason: err}
@@ -144,5 +150,5 @@ func revoke(ctx context.Context, locks *baton.Client, name string, options []bat
 			break
 		}
 	}
-	return storeExit(err)
+	return cmp.Or(storeExit(err), outputExit(unwritten))
 }

@@ -57,6 +57,9 @@ func newViewCommand(store *storeFlag, cmd *cobra.Command, find func(context.Cont
 	asJSON := cmd.Flags().Bool("json", false, "print a line of JSON for each lock")
 	watch := cmd.Flags().Bool("watch", false, "print again every second")
 	cmd.RunE = store.with(func(ctx context.Context, c *baton.Client, args []string) error {
+		if err := needStdout(); err != nil {
+			return err
+		}
 		show := printTable
 		if *asJSON {
 			show = printJSON

@@ -115,16 +115,6 @@ func (c *control) stopped(report message) {
 	}
 }
 
-// abandon does the watchdog's last duties in its place.
-func (c *control) abandon() {
-	if c.commandInForeground() {
-		c.lend(false)
-	}
-	if c.pid != 0 {
-		_ = syscall.Kill(-c.pid, syscall.SIGKILL)
-	}
-}
-
 // Interrupt ends the program by SIGINT if it is in the foreground of a terminal,
 // because a shell abandons a loop or a script only for a child that died so.
 // With group set, the rest of the program's group gets the signal too.

@@ -2,10 +2,16 @@
 //
 // The command leads its own process group, and its parent is a watchdog: a
 // second copy of this program, in a third group, that never gets past this
-// package's init. The watchdog is told each new deadline, ends the group before
-// the last one that it heard, and kills the group as soon as its link to the
-// program closes. So the command is covered from its first instruction, whether
-// the program is killed or merely stopped.
+// package's init. The job is the command and its descendants. Each way in which
+// the lock can go has someone to end the job first:
+//
+//   - The watchdog is told each new deadline, and ends the job before the last
+//     one that it heard. That covers a program that is stopped or cut off.
+//   - If the program dies, its link to the watchdog closes, and the watchdog
+//     kills the job.
+//   - If the watchdog dies, the program inherits the job and kills it.
+//   - On Linux the kernel covers both at once: it continues a watchdog that is
+//     stopped, and kills the process groups that a dead one had found.
 //
 // The program passes signals to the command, and shares its terminal with it.
 package job

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -16,8 +17,7 @@ import (
 
 var stdio = []uintptr{0, 1, 2}
 
-// ErrWatchdog means that the watchdog died. The command's group has been sent
-// KILL, but nothing has seen it end.
+// ErrWatchdog means that the watchdog died. The job has been sent KILL.
 var ErrWatchdog = errors.New("the watchdog process died")
 
 // A Lock is what protects a command.
@@ -38,7 +38,13 @@ type Command struct {
 
 // A Result says how a command ended.
 type Result struct {
-	Status syscall.WaitStatus
+	// Started is set unless the command surely never ran.
+	Started bool
+	// Survivors is set if some of the job may still run, after ErrWatchdog.
+	Survivors bool
+	Status    syscall.WaitStatus
+	// EndedDaemon is set if a descendant with a session of its own was ended.
+	EndedDaemon bool
 	// Cut is set if the command was ended, or never begun, because of the lock.
 	Cut bool
 	// KeptInterrupt is set if the command had the terminal and was not passed a
@@ -49,7 +55,8 @@ type Result struct {
 // A Runner runs one command.
 type Runner struct {
 	link     link
-	watchdog int
+	watchdog int   // its pid, until it is reaped
+	spared   []int // children that the program inherited from a shell that it replaced
 }
 
 // NewRunner starts a watchdog without waiting for it, so that it gets ready
@@ -68,7 +75,8 @@ func NewRunner() (*Runner, error) {
 	defer func() { _ = syscall.Close(ends[1]) }()
 	syscall.CloseOnExec(ends[0])
 	_ = syscall.SetNonblock(ends[0], true) // lets Close interrupt a read
-	r := &Runner{link: link{os.NewFile(uintptr(ends[0]), "link")}}
+	r := &Runner{link: link{os.NewFile(uintptr(ends[0]), "link")}, spared: ownChildren()}
+	adoptOrphans() // the job, if the watchdog dies
 	// One processor is all that it needs, and is the quickest to set up.
 	r.watchdog, err = syscall.ForkExec(self, []string{watchdogName, strconv.Itoa(ends[1])},
 		&syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: stdio, Sys: &syscall.SysProcAttr{Setpgid: true}})
@@ -82,12 +90,14 @@ func NewRunner() (*Runner, error) {
 // Close ends the watchdog. It must not be called while Run is running.
 func (r *Runner) Close() {
 	_ = r.link.Close()
-	_ = syscall.Kill(r.watchdog, syscall.SIGKILL)
-	_, _ = syscall.Wait4(r.watchdog, nil, 0, nil)
+	if r.watchdog != 0 {
+		killChild(r.watchdog)
+		r.watchdog = 0
+	}
 }
 
 // Run runs cmd under lock, passes it what arrives on signals, and returns when
-// it and all that it left in its process group have gone. A command that cannot
+// it and all that it left behind have gone. A command that cannot
 // be started gives an *exec.Error.
 func (r *Runner) Run(cmd Command, lock Lock, signals chan os.Signal) (Result, error) {
 	path, err := exec.LookPath(cmd.Args[0])
@@ -104,10 +114,18 @@ func (r *Runner) Run(cmd Command, lock Lock, signals chan os.Signal) (Result, er
 	}()
 	c.listen()
 	c.lent = c.eager && c.inForeground()
-	r.link.send(message{Kind: orderStart, Value: int64(cmd.Grace), Deadline: instantOf(lock.Deadline()), Foreground: c.lent})
+	if !r.order(message{Kind: orderStart, Value: int64(cmd.Grace), Deadline: instantOf(lock.Deadline()), Foreground: c.lent}) {
+		return Result{}, ErrWatchdog
+	}
 	r.link.sendWords(append([]string{path}, cmd.Args...))
 	r.link.sendWords((&exec.Cmd{Env: cmd.Env}).Environ())
 	return r.supervise(&c, cmd, lock)
+}
+
+// order sends m to the watchdog, and continues it in case it was stopped.
+func (r *Runner) order(m message) bool {
+	target(r.watchdog).signal(syscall.SIGCONT)
+	return r.link.send(m)
 }
 
 func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
@@ -118,7 +136,7 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 	defer look.Stop()
 	tell := func(order kind) {
 		deadline := lock.Deadline()
-		r.link.send(message{Kind: order, Value: int64(instantOf(deadline))})
+		r.order(message{Kind: order, Value: int64(instantOf(deadline))})
 		// Looking again in half the time left to TERM brings the watchdog each
 		// renewal before it would act on this deadline.
 		look.Reset(max((time.Until(deadline)-cmd.Grace)/2, sweepEvery))
@@ -137,8 +155,7 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 		case report, ok := <-reports:
 			switch {
 			case !ok:
-				c.abandon()
-				return Result{}, ErrWatchdog
+				return Result{Started: true, Survivors: !r.killJob(c, lock)}, ErrWatchdog
 			case report.Kind == reportStarted:
 				c.pid, signals = int(report.Value), c.signals
 			case report.Kind == reportStopped:
@@ -146,9 +163,40 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 				c.stopped(report)
 			case report.Kind == reportFailed:
 				return Result{}, &exec.Error{Name: cmd.Args[0], Err: syscall.Errno(report.Value)}
+			case report.Kind == reportTooLate:
+				return Result{Cut: true}, nil
 			default:
-				return Result{Status: syscall.WaitStatus(report.Value), Cut: report.Cut, KeptInterrupt: c.lent && !interrupted}, nil
+				return Result{Started: true, Status: syscall.WaitStatus(report.Value), Cut: report.Cut,
+					EndedDaemon: report.EndedDaemon, KeptInterrupt: c.lent && !interrupted}, nil
 			}
+		}
+	}
+}
+
+// killJob stands in for a watchdog that has died, and reports whether the job has
+// gone. What will not die is waited for until the lock ends, or the program is
+// asked to.
+func (r *Runner) killJob(c *control, lock Lock) bool {
+	r.Close() // once the watchdog is reaped, its children are this process's
+	if c.commandInForeground() {
+		c.lend(false)
+	}
+	for {
+		reap(func(int, syscall.WaitStatus) {})
+		job := search{command: c.pid, spared: r.spared, programGroup: ownGroup()}.find()
+		if len(job.targets) == 0 {
+			return true
+		}
+		job.signal(syscall.SIGKILL)
+		select {
+		case <-time.After(sweepEvery):
+		case sig := <-c.signals:
+			if slices.Contains(endSignals, sig.(syscall.Signal)) {
+				return false
+			}
+		}
+		if time.Now().After(lock.Deadline()) {
+			return false
 		}
 	}
 }

@@ -26,6 +26,7 @@ const (
 const (
 	reportStarted kind = iota // Value is the pid
 	reportFailed              // Value is the errno
+	reportTooLate             // the lock was ending, so the command was not started
 	reportStopped             // Value is the signal
 	reportDone                // Value is the wait status; nothing is left running
 )
@@ -39,16 +40,17 @@ type message struct {
 	Foreground bool
 	// Resumes counts the SIGCONT orders obeyed before a reportStopped.
 	Resumes int64
-	// Cut marks a reportDone for a command that the deadline cut short.
-	Cut bool
+	// Cut and EndedDaemon complete reportDone, as in Result.
+	Cut, EndedDaemon bool
 }
 
 // A link is one end of the socket between the program and its watchdog.
 type link struct{ *os.File }
 
-// send ignores errors: a peer that has gone shows as the end of messages.
-func (l link) send(m message) {
-	_ = binary.Write(l, binary.NativeEndian, m)
+// send reports whether the peer was there. Few callers ask, since a peer that
+// has gone also shows as the end of messages.
+func (l link) send(m message) bool {
+	return binary.Write(l, binary.NativeEndian, m) == nil
 }
 
 func (l link) receive() (m message, err error) {

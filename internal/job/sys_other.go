@@ -5,6 +5,7 @@ package job
 import (
 	"os"
 	"syscall"
+	"time"
 )
 
 func executable() (string, error) { return os.Executable() }
@@ -15,4 +16,18 @@ func adoptOrphans() {}
 
 func dieWithParent(*syscall.SysProcAttr) {}
 
-func adoptedGroups() []int { return nil }
+func ownChildren() []int { return nil }
+
+func (search) addDescendants(*processes) {}
+
+// Nor do the others act for a watchdog that is dead or stopped.
+
+func killAtExit(target) (cancel func()) { return func() {} }
+
+type alarm struct{}
+
+func newAlarm() alarm { return alarm{} }
+
+func (alarm) set(instant, time.Duration) {}
+
+func forbidCoreDump(int) {}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
@@ -27,6 +28,11 @@ const (
 
 	// sweepEvery paces the search for leftovers, which need not be children.
 	sweepEvery = 5 * time.Millisecond
+	// While the command runs, the search for new process groups slows down to
+	// searchEvery. A job with many threads gets searchPerThread for each, which
+	// keeps the search to about a hundredth of a processor.
+	searchEvery     = 100 * time.Millisecond
+	searchPerThread = time.Millisecond
 
 	never = instant(math.MaxInt64)
 )
@@ -42,26 +48,34 @@ func init() {
 		return
 	}
 	syscall.CloseOnExec(fd)
-	w := watchdog{link: link{os.NewFile(uintptr(fd), "link")}, termBy: never, killBy: never}
+	w := watchdog{link: link{os.NewFile(uintptr(fd), "link")}, termBy: never, killBy: never, exitedAt: never, armed: map[target]func(){}}
 	w.serve()
 	os.Exit(0)
 }
 
 type watchdog struct {
-	link link
-	pid  int // of the command, and so of its group
+	link         link
+	pid          int // of the command, and so of its group
+	programGroup int
 
 	grace    time.Duration
 	deadline instant
 	// termBy and killBy bring the signals forward from where deadline puts them.
 	termBy, killBy instant
 
-	termed    []int // groups that have had TERM
-	signalled bool
-	resumes   int64
-	exited    bool
-	status    syscall.WaitStatus
-	cut       bool
+	armed   map[target]func() // what the kernel kills if the watchdog dies; see killAtExit
+	witness witness
+	relay   relay
+	resumes int64
+
+	signalled bool     // the job was asked to end
+	askedTERM []target // what has had a TERM that was meant for the program
+	termed    []target // what has had the watchdog's own
+
+	exitedAt    instant // of the command
+	status      syscall.WaitStatus
+	cut         bool
+	endedDaemon bool
 }
 
 func (w *watchdog) serve() {
@@ -70,25 +84,28 @@ func (w *watchdog) serve() {
 	Notify(make(chan os.Signal, 1))
 	adoptOrphans()
 	tty := openTerminal()
-	programGroup, _ := unix.Getpgid(os.Getppid())
+	w.programGroup, _ = unix.Getpgid(os.Getppid())
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
 
 	order, err := w.link.receive()
 	if err != nil {
 		return
 	}
 	w.grace, w.deadline = time.Duration(order.Value), order.Deadline
-	last := message{Kind: reportDone, Cut: true}
+	last := message{Kind: reportTooLate}
 	var errno syscall.Errno
 	switch err := w.start(tty, order.Foreground); {
 	case err == nil:
+		w.armed[groupOf(w.pid)] = killAtExit(groupOf(w.pid))
 		w.link.send(message{Kind: reportStarted, Value: int64(w.pid)})
-		w.watch()
-		last.Value, last.Cut = int64(w.status), w.cut
+		w.watch(children)
+		last = message{Kind: reportDone, Value: int64(w.status), Cut: w.cut, EndedDaemon: w.endedDaemon}
 	case errors.As(err, &errno):
 		last = message{Kind: reportFailed, Value: int64(errno)}
 	}
 	if order.Foreground || w.pid != 0 {
-		tty.reclaim(programGroup)
+		tty.reclaim(w.programGroup)
 	}
 	w.link.send(last)
 }
@@ -102,7 +119,7 @@ func (w *watchdog) start(tty terminal, foreground bool) error {
 	if err != nil {
 		return err
 	}
-	if now() >= w.termAt() {
+	if now() >= w.lockEndsAt() {
 		return os.ErrDeadlineExceeded
 	}
 	attr := &syscall.SysProcAttr{Setpgid: true, Foreground: foreground, Ctty: int(tty)}
@@ -111,18 +128,45 @@ func (w *watchdog) start(tty terminal, foreground bool) error {
 	return err
 }
 
-func (w *watchdog) termAt() instant { return min(w.termBy, w.deadline.add(-w.grace)) }
+func (w *watchdog) exited() bool { return w.exitedAt != never }
 
-// killAt leaves time for the processes to die before the deadline.
-func (w *watchdog) killAt() instant {
-	return min(w.killBy, w.deadline.add(-min(w.grace/4, 250*time.Millisecond)))
+// lockEndsAt is when the job gets TERM for the lock's sake.
+func (w *watchdog) lockEndsAt() instant { return min(w.termBy, w.deadline.add(-w.grace)) }
+
+// termAt is when it gets TERM for that, or for outliving the command.
+func (w *watchdog) termAt() instant {
+	switch {
+	case !w.exited():
+		return w.lockEndsAt()
+	case w.signalled:
+		return min(w.lockEndsAt(), w.exitedAt.add(lingerAfterSignal))
+	}
+	return min(w.lockEndsAt(), w.exitedAt.add(lingerAfterExit))
 }
+
+// killMargin leaves time for the processes to die before the deadline.
+func (w *watchdog) killMargin() time.Duration { return min(w.grace/4, 250*time.Millisecond) }
+
+func (w *watchdog) killAt() instant { return min(w.killBy, w.deadline.add(-w.killMargin())) }
 
 // watch returns when the command and all that it left behind have gone. Nothing
 // in it waits for the program, which may be stopped.
-func (w *watchdog) watch() {
-	orders, changes := w.link.messages(), reap(w.pid)
-	for !w.exited || len(w.groups()) > 0 {
+func (w *watchdog) watch(children <-chan os.Signal) {
+	// A command that is over at once needs none of the upkeep below.
+	select {
+	case <-children:
+	case <-time.After(sweepEvery):
+	}
+	reap(w.note)
+	if w.exited() && len(w.find().targets) == 0 {
+		return
+	}
+	alarm := newAlarm()
+	w.witness = startWitness()
+	defer w.witness.stop()
+	orders, began := w.link.messages(), time.Now()
+	for pause := time.Duration(0); ; {
+		alarm.set(w.lockEndsAt(), w.killMargin()/2)
 		select {
 		case order, ok := <-orders:
 			if ok {
@@ -130,46 +174,70 @@ func (w *watchdog) watch() {
 			} else {
 				orders, w.killBy = nil, 0
 			}
-		case status := <-changes:
-			w.note(status)
-		case <-time.After(w.enforce()):
+		case <-children:
+		case <-time.After(pause):
+		}
+		reap(w.note)
+		job := w.find()
+		if w.exited() && len(job.targets) == 0 {
+			return
+		}
+		w.arm(job.targets)
+		next := min(w.enforce(job), w.relay.settle(now(), func(sig syscall.Signal, broadcast bool) { w.pass(job, sig, broadcast) }))
+		pause = sweepEvery
+		if !w.exited() { // most groups are made in a job's first moments
+			pause = max(pause, min(time.Since(began)/10, searchEvery), time.Duration(job.threads)*searchPerThread)
+		}
+		pause = min(pause, next.until())
+	}
+}
+
+func (w *watchdog) find() processes {
+	return search{command: w.pid, spared: []int{w.witness.pid}, programGroup: w.programGroup}.find()
+}
+
+// arm has the kernel kill these, and no others, if the watchdog dies.
+func (w *watchdog) arm(targets []target) {
+	for t, cancel := range w.armed {
+		if !slices.Contains(targets, t) {
+			cancel()
+			delete(w.armed, t)
+		}
+	}
+	for _, t := range targets {
+		if w.armed[t] == nil {
+			w.armed[t] = killAtExit(t)
 		}
 	}
 }
 
-// enforce sends the signals that are due, and returns how soon to call it again.
-func (w *watchdog) enforce() time.Duration {
+// enforce sends the TERM and KILL that are due, and returns when to call it again.
+func (w *watchdog) enforce(job processes) instant {
 	t := now()
 	if t >= w.termAt() {
-		w.cut = w.cut || !w.exited || t >= w.deadline.add(-w.grace)
+		w.cut = w.cut || !w.exited() || t >= w.deadline.add(-w.grace)
+		w.endedDaemon = w.endedDaemon || job.daemon
 		w.termBy, w.killBy = t, min(w.killBy, t.add(w.grace))
 	}
 	if next := min(w.termAt(), w.killAt()); next > t {
-		if w.exited {
-			return sweepEvery
+		return next
+	}
+	if t >= w.killAt() {
+		job.signal(syscall.SIGKILL)
+		return t.add(sweepEvery)
+	}
+	for _, target := range job.targets {
+		if slices.Contains(w.termed, target) {
+			continue
 		}
-		return next.until()
-	}
-	for _, group := range w.groups() {
-		switch {
-		case t >= w.killAt():
-			_ = syscall.Kill(-group, syscall.SIGKILL)
-		case !slices.Contains(w.termed, group):
-			w.termed = append(w.termed, group)
-			_ = syscall.Kill(-group, syscall.SIGTERM)
-			_ = syscall.Kill(-group, syscall.SIGCONT)
+		w.termed = append(w.termed, target)
+		// A leftover may still be acting on the TERM that ended the command.
+		if !w.exited() || !slices.Contains(w.askedTERM, target) {
+			target.signal(syscall.SIGTERM)
 		}
+		target.signal(syscall.SIGCONT)
 	}
-	return sweepEvery
-}
-
-// groups returns the job's process groups that still have members.
-func (w *watchdog) groups() []int {
-	groups := adoptedGroups()
-	if groupExists(w.pid) {
-		groups = append(groups, w.pid)
-	}
-	return groups
+	return t.add(sweepEvery)
 }
 
 func (w *watchdog) obey(order message) {
@@ -180,47 +248,42 @@ func (w *watchdog) obey(order message) {
 		w.deadline, w.termBy = instant(order.Value), 0
 	case orderSignal:
 		sig := syscall.Signal(order.Value)
-		if sig == syscall.SIGCONT {
-			w.resumes++
-			w.enforce() // a job whose time is up must die before it can wake
-		}
 		w.signalled = w.signalled || slices.Contains(endSignals, sig)
-		_ = syscall.Kill(-w.pid, sig)
+		w.relay.add(sig, now(), w.witness.pid != 0)
 	}
 }
 
-func (w *watchdog) note(status syscall.WaitStatus) {
-	if !status.Exited() && !status.Signaled() {
+// pass gives the command's group a signal of the program's, unless the whole job
+// got it too. It follows enforce, so a job whose time is up dies before it wakes.
+func (w *watchdog) pass(job processes, sig syscall.Signal, broadcast bool) {
+	recipients := job.targets
+	if !broadcast {
+		recipients = []target{groupOf(w.pid)}
+		recipients[0].signal(sig)
+	}
+	switch sig {
+	case syscall.SIGCONT:
+		w.resumes++
+	case syscall.SIGTERM:
+		w.askedTERM = append(w.askedTERM, recipients...)
+	}
+}
+
+// note acts on a child that has ended or stopped.
+func (w *watchdog) note(pid int, status syscall.WaitStatus) {
+	stopped := !status.Exited() && !status.Signaled()
+	switch {
+	case pid == w.witness.pid && !stopped:
+		w.witness.forget()
+		if status.Signaled() && slices.Contains(endSignals, status.Signal()) {
+			w.relay.noteBroadcast(status.Signal(), now())
+			w.signalled, w.witness = true, startWitness()
+		}
+	case pid != w.pid:
+	case stopped:
 		// StopSignal will not name SIGSTOP on the BSDs; the status always does.
 		go w.link.send(message{Kind: reportStopped, Value: int64(status >> 8 & 0xff), Resumes: w.resumes})
-		return
+	default:
+		w.exitedAt, w.status = now(), status
 	}
-	w.exited, w.status = true, status
-	linger := lingerAfterExit
-	if w.signalled {
-		linger = lingerAfterSignal
-	}
-	w.termBy = min(w.termBy, now().add(linger))
-}
-
-// reap collects every child, and yields the stops and the end of pid.
-func reap(pid int) <-chan syscall.WaitStatus {
-	changes := make(chan syscall.WaitStatus)
-	go func() {
-		for {
-			var status syscall.WaitStatus
-			child, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
-			if errors.Is(err, syscall.ECHILD) {
-				return
-			}
-			if child == pid {
-				changes <- status
-			}
-		}
-	}()
-	return changes
-}
-
-func groupExists(group int) bool {
-	return !errors.Is(syscall.Kill(-group, 0), syscall.ESRCH)
 }

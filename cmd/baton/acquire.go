@@ -1,0 +1,117 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/batonlock/baton"
+)
+
+// noticeAfter spares the user a notice of waits too short to see.
+const noticeAfter = 200 * time.Millisecond
+
+// acquire takes the lock, unless one of signals comes first, or the wait turns
+// out to be for a hold that this process runs under.
+func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name string, options []baton.Option, signals <-chan os.Signal) (*baton.Hold, error) {
+	waiting, stopWaiting := context.WithCancel(ctx)
+	var watchers sync.WaitGroup
+	var caught os.Signal
+	watchers.Go(func() {
+		select {
+		case caught = <-signals:
+			stopWaiting()
+		case <-waiting.Done():
+		}
+	})
+	if term.IsTerminal(syscall.Stderr) {
+		watchers.Go(func() { sayWhoHolds(waiting, locks, name) })
+	}
+	enclosing := enclosingHolds(name)
+	var deadlock error
+	if len(enclosing) > 0 && !a.triesOnce() {
+		watchers.Go(func() {
+			deadlock = a.awaitDeadlock(waiting, locks, name, enclosing)
+			stopWaiting()
+		})
+	}
+	hold, err := locks.Lock(waiting, name, options...)
+	stopWaiting()
+	watchers.Wait()
+	if caught == nil && len(signals) > 0 { // it came together with the answer
+		caught = <-signals
+	}
+
+	switch busy, _ := errors.AsType[*baton.BusyError](err); {
+	case caught != nil:
+		e := signalExit(caught.(syscall.Signal))
+		e.reason = fmt.Errorf("stopped waiting for %q: %v", name, caught)
+		if err == nil {
+			e.reason = alsoKept(e.reason, a.giveBack(ctx, locks, name, hold))
+		}
+		return nil, e
+	case err == nil:
+		return hold, nil
+	case deadlock != nil:
+		return nil, &exit{status: exitUsage, reason: deadlock}
+	case errors.Is(err, baton.ErrBusy) && !isOutage(err):
+		if busy != nil {
+			if deadlock := a.deadlock(baton.Info{Name: name, Holders: busy.Holders}, enclosing); deadlock != nil {
+				err = deadlock
+			}
+		}
+		return nil, &exit{status: a.busyStatus, reason: err}
+	}
+	return nil, storeExit(err)
+}
+
+func (a *acquireFlags) triesOnce() bool { return a.nonblock || a.wait.given && a.wait.Duration == 0 }
+
+// giveBack releases a hold that was never used, and ends its minimum hold too.
+func (a *acquireFlags) giveBack(ctx context.Context, locks *baton.Client, name string, hold *baton.Hold) error {
+	err := hold.Unlock(ctx)
+	if a.holdAtLeast.Duration == 0 {
+		return err
+	}
+	if _, forced := locks.ForceUnlock(ctx, name, baton.IfFence(hold.Fence()), baton.Now()); isOutage(forced) {
+		return forced
+	}
+	return err
+}
+
+// alsoKept adds to reason that the lock could not be given back, if released says so.
+func alsoKept(reason, released error) error {
+	if !isOutage(released) {
+		return reason
+	}
+	return fmt.Errorf("%w; the lock is left to expire: %s", reason, strings.TrimPrefix(released.Error(), "baton: "))
+}
+
+func sayWhoHolds(waiting context.Context, locks *baton.Client, name string) {
+	for {
+		select {
+		case <-waiting.Done():
+			return
+		case <-time.After(noticeAfter):
+		}
+		info, err := locks.Inspect(waiting, name)
+		if err != nil || len(info.Holders) == 0 || waiting.Err() != nil {
+			continue
+		}
+		notice := fmt.Sprintf("waiting for %q, held by %v", name, info.Holders[0])
+		if others := len(info.Holders) - 1; others > 0 {
+			notice += fmt.Sprintf(" and %d more", others)
+		}
+		say(notice)
+		return
+	}
+}
