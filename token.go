@@ -42,7 +42,7 @@ func (c *Client) Unlock(ctx context.Context, name, token string) error {
 	claim := driver.Claim{Name: name, ID: token}
 	err := release.Send(context.WithoutCancel(ctx), c.releaseClaim, claim, driver.Leave{}, c.releases.Has(name, token))
 	if release.Unsettled(claim, err) {
-		c.releases.Add(claim, driver.Leave{Unsure: true}, time.Now().Add(maxDuration)) // its deadline is unknown
+		c.releases.Add(claim, driver.Leave{Unsure: true}, release.Never)
 	}
 	return failed("unlock", name, err)
 }

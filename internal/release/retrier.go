@@ -22,6 +22,9 @@ const (
 	maxDoubtful = 1 << 14
 )
 
+// Never is when a claim lapses whose deadline is unknown.
+var Never = time.Unix(1<<40, 0)
+
 // A Func is driver.Session's Release.
 type Func func(ctx context.Context, c driver.Claim, how driver.Leave) error
 

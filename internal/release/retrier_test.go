@@ -14,7 +14,7 @@ import (
 
 func TestEveryReleaseGetsItsTurnWhileOthersKeepFailing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		back := time.Now().Add(time.Minute)
+		back := time.Now().Add(5 * time.Second)
 		r := New(func(_ context.Context, c driver.Claim, _ driver.Leave) error {
 			if c.Name == "down" || time.Now().Before(back) {
 				return driver.ErrUnavailable
@@ -23,14 +23,14 @@ func TestEveryReleaseGetsItsTurnWhileOthersKeepFailing(t *testing.T) {
 		})
 		defer r.Close(t.Context())
 		for i := range 3 * maxWorkers {
-			r.Add(driver.Claim{Name: "down", ID: fmt.Sprint(i)}, driver.Leave{}, back.Add(time.Hour))
+			r.Add(driver.Claim{Name: "down", ID: fmt.Sprint(i)}, driver.Leave{}, back.Add(5*time.Second))
 		}
-		<-r.Add(driver.Claim{Name: "back"}, driver.Leave{}, back.Add(time.Hour))
-		time.Sleep(time.Minute + 5*Interval)
+		<-r.Add(driver.Claim{Name: "back"}, driver.Leave{}, back.Add(5*time.Second))
+		time.Sleep(5*time.Second + 5*Interval)
 		if r.Len() != 3*maxWorkers {
 			t.Errorf("%d releases are left, want %d", r.Len(), 3*maxWorkers)
 		}
-		time.Sleep(time.Hour)
+		time.Sleep(5 * time.Second)
 		if r.Len() != 0 {
 			t.Errorf("%d releases outlive their claims", r.Len())
 		}

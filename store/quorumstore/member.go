@@ -9,6 +9,8 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/quorum"
+	"github.com/batonlock/baton/internal/release"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 const (
@@ -28,6 +30,8 @@ type member struct {
 	quorum.Voter
 	addr string
 	open context.Context
+	// backlog has the releases that the server missed.
+	backlog *release.Retrier
 
 	mu       sync.Mutex
 	chains   map[string]chan struct{} // by claim id: closed when its last call ends
@@ -36,8 +40,7 @@ type member struct {
 	took     time.Duration // for that answer
 	down     bool          // recover is running
 	failedAt time.Time
-	shunned  time.Time // until when it grants nothing
-	backlog  []func() error
+	shunned  time.Time            // until when it grants nothing
 	spoiled  map[string]time.Time // by claim id: an undo may still be on its way
 }
 
@@ -93,39 +96,27 @@ func (m *member) markDown() {
 	}
 }
 
-// recover polls a server that is down, and sends it the releases that it missed.
+// recover polls a server that is down, until it answers.
 func (m *member) recover() {
 	for {
-		m.mu.Lock()
-		backlog := m.backlog
-		m.mu.Unlock()
-		_, err := m.Inspect(m.open, "baton")
-		sent := 0
-		for ; sent < len(backlog) && !errors.Is(err, driver.ErrUnavailable); sent++ {
-			if err = backlog[sent](); errors.Is(err, driver.ErrUnavailable) {
-				break
-			}
+		if _, err := m.Inspect(m.open, "baton"); !errors.Is(err, driver.ErrUnavailable) {
+			break
 		}
-
-		m.mu.Lock()
-		m.backlog = m.backlog[sent:]
-		failed := errors.Is(err, driver.ErrUnavailable)
-		back := !failed && len(m.backlog) == 0
-		if back {
-			m.down, m.backlog, m.heard = false, nil, time.Now()
-		}
-		m.mu.Unlock()
-		if back {
+		if !resend.Sleep(m.open, recoveryPoll) {
 			return
 		}
-		if failed {
-			select {
-			case <-m.open.Done():
-				return
-			case <-time.After(recoveryPoll):
-			}
-		}
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.down, m.heard = false, time.Now()
+}
+
+// releaseIfUp spares a server that is down the backlog's requests.
+func (m *member) releaseIfUp(ctx context.Context, c driver.Claim, how driver.Leave) error {
+	if up, _ := m.responsive(); !up {
+		return driver.ErrNotSent
+	}
+	return m.Release(ctx, c, how)
 }
 
 // responsive reports whether the server is worth asking, and how long it took last.
@@ -181,11 +172,11 @@ func (m *member) release(c driver.Claim, how driver.Leave) error {
 func (m *member) releaseLater(c driver.Claim, how driver.Leave) {
 	how.Unsure = true
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if len(m.backlog) < maxBacklog {
-		m.backlog = append(m.backlog, func() error { return m.Release(m.open, c, how) })
-	}
 	m.markDown()
+	m.mu.Unlock()
+	if m.backlog.Len() < maxBacklog {
+		m.backlog.Add(c, how, release.Never) // an extension may have made the claim last any time
+	}
 }
 
 // undo takes back an attempt of a claim that may try again.

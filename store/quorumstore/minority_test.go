@@ -237,3 +237,35 @@ func TestSecondWaiterIsToldThatThereIsNoMajority(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestWaitersSitOutTheLossOfAMajority(t *testing.T) {
+	t.Parallel()
+	ns := start(t, 3)
+	holder := ns.client(t)
+	h := holder.lock(t, "a", baton.TTL(time.Minute))
+	const waiters = 10
+	results := make(chan error, waiters)
+	for range waiters {
+		c := ns.client(t)
+		go func() { results <- c.Do(t.Context(), "a", func(context.Context, *baton.Hold) error { return nil }) }()
+	}
+	testenv.Eventually(t, patience, "the waiters", func() bool {
+		info, err := holder.Inspect(t.Context(), "a")
+		return err == nil && len(info.Waiters) == waiters
+	})
+	// They move from the first server to the second. They cannot leave the first, so
+	// they need new ids, and by then there is no majority.
+	ns[0].Freeze()
+	time.Sleep(2500 * time.Millisecond)
+	ns[1].Freeze()
+	time.Sleep(14 * time.Second)
+	ns[0].Thaw()
+	ns[1].Thaw()
+	if len(results) > 0 {
+		t.Fatalf("%d waiters gave up, one with: %v", len(results), <-results)
+	}
+	must(t, h.Unlock(t.Context()))
+	for range waiters {
+		must(t, <-results)
+	}
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/quorum"
+	"github.com/batonlock/baton/internal/release"
 )
 
 type session struct {
@@ -27,10 +28,12 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	open, shut := context.WithCancel(context.Background())
 	se := &session{majority: len(s.servers)/2 + 1, shut: shut, waiters: map[string]*waiter{}, waiting: map[string]int{}}
 	for _, server := range s.servers {
-		se.members = append(se.members, &member{
+		m := &member{
 			Voter: server.store.Open(advice{l}).(quorum.Voter), addr: server.addr, open: open,
 			chains: map[string]chan struct{}{}, spoiled: map[string]time.Time{},
-		})
+		}
+		m.backlog = release.New(m.releaseIfUp)
+		se.members = append(se.members, m)
 	}
 	return se
 }
@@ -99,6 +102,7 @@ func (s *session) Close() (err error) {
 	}
 	s.shut()
 	for _, m := range s.members {
+		m.backlog.Close(m.open)
 		err = errors.Join(err, m.Close())
 	}
 	return err
