@@ -110,8 +110,10 @@ func (ctx *holdContext) Err() error {
 
 func (ctx *holdContext) readClock() {
 	ctx.checkLeases()
-	if ctx.bound {
-		_ = ctx.parent.Err() // an outer hold reads its own clock
+	// An outer hold reads its own clock. Another goroutine may be ending it just now, and
+	// not have reached this context yet.
+	if ctx.bound && errors.Is(ctx.parent.Err(), context.Canceled) && ctx.Context.Err() == nil {
+		ctx.cancel(context.Cause(ctx.parent))
 	}
 }
 

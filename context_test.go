@@ -3,6 +3,8 @@ package baton
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,7 +41,7 @@ func TestStoppedProcessSeesItsLossAtOnce(t *testing.T) {
 			ctx := r.lock(r.client, TTL(time.Second)).Context()
 			time.Sleep(usableTTL - 1)
 			equal(r, name+" before the deadline", ended(ctx), false)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			equal(r, name+" at the deadline", ended(ctx), true)
 		})
 	}
@@ -125,5 +127,39 @@ func TestRequestThatFailsUnderAnOverdueHoldReturns(t *testing.T) {
 		})
 		r.is(r.nest(TTL(time.Second), nil, nil), ErrUnsupported, ErrLost)
 		r.is(other.Unlock(r.Context()), nil)
+	})
+}
+
+// A blockingContext hangs whoever asks it for a value, once it is armed.
+type blockingContext struct {
+	context.Context
+	armed *atomic.Bool
+	freed chan struct{}
+}
+
+func (ctx blockingContext) Value(key any) any {
+	if ctx.armed.Load() {
+		<-ctx.freed
+	}
+	return ctx.Context.Value(key)
+}
+
+// Ending a context asks its parent, so the first hold blocks the goroutine of Close.
+func TestContextEndsOnTimeThoughTheClientIsStuck(t *testing.T) {
+	simulate(t, func(r *rig) {
+		parent := blockingContext{r.Context(), new(atomic.Bool), make(chan struct{})}
+		defer close(parent.freed)
+		for i := range 100 { // Close takes them in no order
+			go func() {
+				_ = r.client.Do(parent, fmt.Sprint(i), func(context.Context, *Hold) error { <-parent.freed; return nil })
+			}()
+		}
+		work, cancel := context.WithCancel(r.lock(r.client).Context())
+		defer cancel()
+		r.pass(0)
+		parent.armed.Store(true)
+		go r.client.Close()
+		r.pass(usable)
+		equal(r, "ended", work.Err() != nil, true)
 	})
 }

@@ -82,3 +82,21 @@ func TestLeadReturnsWhatWaitingDoesNotCure(t *testing.T) {
 		r.at(0)
 	})
 }
+
+func TestLeaderAndStandbyOutlastAStoreThatTurnsUnsafe(t *testing.T) {
+	simulate(t, func(r *rig) {
+		ctx, results := r.within(time.Hour), make(chan error, 2)
+		for range cap(results) {
+			go func() { results <- r.client.Lead(ctx, job, serve) }()
+		}
+		r.pass(time.Second)
+		r.link.Set(failWith(ErrUnsafe))
+		r.pass(10 * time.Minute)
+		equal(r, "claims in the fault", r.claims(), 0)
+		r.link.Set(nil)
+		r.pass(maxBackOff)
+		equal(r, "candidates that have left", len(results), 0)
+		equal(r, "claims", r.claims(), 2)
+		<-ctx.Done()
+	})
+}

@@ -2,6 +2,7 @@ package baton
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/acquire"
 	"github.com/batonlock/baton/internal/faulty"
+	"github.com/batonlock/baton/internal/release"
 )
 
 // nextLeave returns the place where the next release's terms will be put.
@@ -186,4 +188,105 @@ func TestObserverHearsOnceOfALossThatUnlockFinds(t *testing.T) {
 		equal(r, "reports", len(ended), 1)
 		r.is(<-ended, ErrLost)
 	}, WithObserver(ended))
+}
+
+// failOn fails every request for name.
+func failOn(name string) faulty.Fault {
+	return func(ctx context.Context, request faulty.Request) error {
+		if request.Claim.Name == name {
+			return faulty.ErrDown
+		}
+		return request.Send(ctx)
+	}
+}
+
+func TestReleaseIsRetriedWhileAnothersShardStaysDown(t *testing.T) {
+	simulate(t, func(r *rig) {
+		first, err := r.client.Lock(r.Context(), "first", TTL(time.Hour))
+		r.is(err, nil)
+		second := r.lock(r.client, TTL(time.Hour))
+		r.link.Set(faulty.Refuse)
+		r.is(first.Unlock(r.Context()), ErrUnreleased)
+		r.is(second.Unlock(r.Context()), ErrUnreleased)
+		r.link.Set(failOn("first"))
+		r.pass(release.Interval)
+		equal(r, "claims", r.claims(), 0)
+	})
+}
+
+func TestReleaseIsRetriedUntilTheRealDeadline(t *testing.T) {
+	for name, extension := range map[string]faulty.Fault{"answered": nil, "unanswered": faulty.LoseReply} {
+		simulate(t, func(r *rig) {
+			h := r.lock(r.client, TTL(10*time.Second))
+			r.link.Set(extension)
+			equal(r, name+": extended", h.Extend(r.Context(), time.Hour) == nil, extension == nil)
+			r.link.Set(faulty.Refuse)
+			r.is(h.Unlock(r.Context()), ErrUnreleased)
+			r.pass(59 * time.Minute)
+			r.link.Set(nil)
+			r.pass(release.Interval)
+			equal(r, name+": claims", r.claims(), 0)
+		})
+	}
+}
+
+func TestFailedReleaseDoesNotPassForWorkThatNeverRan(t *testing.T) {
+	for _, failure := range []error{faulty.ErrDown, ErrUnsafe, errDenied} {
+		simulate(t, func(r *rig) {
+			work := func(context.Context, *Hold) error {
+				r.link.Set(func(context.Context, faulty.Request) error { return failure })
+				return nil
+			}
+			r.is(r.client.Do(r.Context(), job, work, TTL(time.Hour)), ErrUnreleased, ErrUnavailable, failure)
+			err := r.client.Do(r.Context(), "other", work)
+			r.is(err, failure)
+			equal(r, "unreleased without a hold", errors.Is(err, ErrUnreleased), false)
+			r.link.Set(nil)
+			r.pass(release.Interval)
+			equal(r, "claims", r.claims(), 0)
+		})
+	}
+}
+
+func TestUnlockByTokenIsRetriedAndBarsAResume(t *testing.T) {
+	simulate(t, func(r *rig) {
+		token := r.lock(r.rival, TTL(time.Hour)).Token()
+		r.link.Set(faulty.Refuse)
+		r.is(r.client.Unlock(r.Context(), job, token), ErrUnavailable)
+		r.pass(time.Minute)
+		r.link.Set(nil)
+		r.is(errorOf(r.client.Resume(r.Context(), job, token)), ErrNotHeld)
+		r.pass(release.Interval)
+		equal(r, "claims", r.claims(), 0)
+		r.forgotten(r.client)
+	})
+}
+
+func TestRequestThatWasNeverSentNeedsNoCleanUp(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.link.Set(failWith(driver.ErrNotSent))
+		r.is(errorOf(r.client.Lock(r.Context(), job)), ErrUnavailable)
+		equal(r, "releases", r.link.Calls(faulty.Release), 0)
+	})
+}
+
+func TestHungStoreCostsGoroutinesOnlyForTheCallers(t *testing.T) {
+	simulate(t, func(r *rig) {
+		const callers = 200
+		before, ctx := runtime.NumGoroutine(), r.within(2*time.Second)
+		r.link.Set(faulty.Swallow(3 * time.Second))
+		for range callers {
+			go func() {
+				for ctx.Err() == nil {
+					brief, cancel := context.WithTimeout(ctx, 20*ms)
+					_, _ = r.client.TryLock(brief, job)
+					cancel()
+				}
+			}()
+		}
+		r.pass(2*time.Second - ms)
+		if extra := runtime.NumGoroutine() - before; extra > 2*callers {
+			r.Fatalf("%d callers keep %d goroutines", callers, extra)
+		}
+	})
 }
