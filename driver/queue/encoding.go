@@ -2,7 +2,6 @@ package queue
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -29,7 +28,7 @@ func (q *Queue) AppendBinary(b []byte) ([]byte, error) {
 	}
 	q.waiters.encode(&out)
 	q.sessions.encode(&out)
-	if len(q.tombstones.byID) > 0 {
+	if len(q.tombstones.list) > 0 {
 		q.tombstones.encode(&out)
 	}
 	return out, nil
@@ -40,7 +39,7 @@ func (q *Queue) AppendBinary(b []byte) ([]byte, error) {
 // an earlier state of it.
 func (q *Queue) UnmarshalBinary(data []byte) error {
 	in := varint.Reader{Rest: data}
-	*q = Queue{Name: in.Text(), waiters: q.waiters}
+	*q = Queue{Name: in.Text(), waiters: q.waiters, sessions: q.sessions}
 	for n := in.Len(); n > 0 && in.Err == nil; n-- {
 		q.Holders = append(q.Holders, decodeRecord(&in, q.Name))
 	}
@@ -87,21 +86,4 @@ func decodeRecord(in *varint.Reader, name string) (r Record) {
 	c.Fence, r.Ticket = in.Int(), in.Int()
 	r.Since, r.Deadline, r.NotBefore, r.Revoked = in.Time(), in.Time(), in.Time(), in.Bool()
 	return r
-}
-
-func (d *deadlines) encode(out *varint.Writer) {
-	out.Int(int64(len(d.byID)))
-	if len(d.byID) == 0 {
-		return
-	}
-	for _, id := range slices.Sorted(maps.Keys(d.byID)) {
-		out.Text(id)
-		out.Time(d.byID[id])
-	}
-}
-
-func (d *deadlines) decode(in *varint.Reader) {
-	for n := in.Len(); n > 0 && in.Err == nil; n-- {
-		d.set(in.Text(), in.Time())
-	}
 }

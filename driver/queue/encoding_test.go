@@ -2,7 +2,6 @@ package queue
 
 import (
 	"encoding/hex"
-	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -47,7 +46,7 @@ func (l *waitList) records() (records []Record) {
 func sameQueue(a, b *Queue) bool {
 	return a.Name == b.Name && slices.Equal(a.Holders, b.Holders) &&
 		slices.Equal(a.waiters.records(), b.waiters.records()) && len(a.waiters.byID) == len(b.waiters.byID) &&
-		maps.Equal(a.sessions.byID, b.sessions.byID) && maps.Equal(a.tombstones.byID, b.tombstones.byID)
+		slices.Equal(a.sessions.list, b.sessions.list) && slices.Equal(a.tombstones.list, b.tombstones.list)
 }
 
 func TestGoldenEncoding(t *testing.T) {
@@ -81,7 +80,7 @@ func TestHandOverDoesNotDecodeTheOtherWaiters(t *testing.T) {
 	tx := Tx{Queue: &theirs, Now: at(1), Next: func() int64 { return 1 }}
 	joined := 0
 	join := func() {
-		_, _ = tx.Acquire("session", driver.Claim{Name: "n", ID: strconv.Itoa(joined), Life: time.Hour}, true)
+		_, _ = tx.Acquire(strconv.Itoa(joined), driver.Claim{Name: "n", ID: strconv.Itoa(joined), Life: time.Hour}, true)
 		joined++
 	}
 	for range waiters {
@@ -90,6 +89,7 @@ func TestHandOverDoesNotDecodeTheOtherWaiters(t *testing.T) {
 	var data []byte
 	allocations := testing.AllocsPerRun(20, func() {
 		join()
+		_ = tx.Release("session", strconv.Itoa(joined-waiters/2), driver.Leave{})
 		_ = tx.Release("session", theirs.Holders[0].Claim.ID, driver.Leave{})
 		data, _ = theirs.AppendBinary(data[:0])
 		_ = ours.UnmarshalBinary(data)

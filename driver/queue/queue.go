@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -113,42 +112,7 @@ func (q *Queue) nextEnd() (t time.Time) {
 func (q *Queue) dropLapsed(now time.Time) {
 	q.Holders = slices.DeleteFunc(q.Holders, func(r Record) bool { return !r.end().After(now) })
 	if q.sessions.expire(now) {
-		q.waiters.removeFunc(func(w *waiter) bool { return !q.sessions.has(w.Session) })
+		q.waiters.removeFunc(func(w *waiter, _ []byte) bool { return !q.sessions.has(w.Session) })
 	}
 	q.tombstones.expire(now)
-}
-
-// deadlines is a set of ids that each lapse at some time. Its bounds spare most
-// steps a pass over the set.
-type deadlines struct {
-	byID             map[string]time.Time
-	earliest, latest time.Time // no deadline lies outside these
-}
-
-func (d *deadlines) has(id string) bool {
-	_, ok := d.byID[id]
-	return ok
-}
-
-func (d *deadlines) set(id string, t time.Time) {
-	if len(d.byID) == 0 {
-		*d = deadlines{byID: map[string]time.Time{}, earliest: t, latest: t}
-	}
-	d.byID[id], d.earliest, d.latest = t, times.Earlier(d.earliest, t), times.Later(d.latest, t)
-}
-
-// expire removes the ids that have lapsed, and reports whether there were any.
-func (d *deadlines) expire(now time.Time) bool {
-	before := len(d.byID)
-	if before == 0 || d.earliest.After(now) {
-		return false
-	}
-	d.earliest = d.latest
-	maps.DeleteFunc(d.byID, func(_ string, t time.Time) bool {
-		if t.After(now) {
-			d.earliest = times.Earlier(d.earliest, t)
-		}
-		return !t.After(now)
-	})
-	return len(d.byID) < before
 }

@@ -211,7 +211,7 @@ func (tx *Tx) settle() {
 	for w := q.waiters.first(); w != nil && q.fits(&w.Claim); w = q.waiters.first() {
 		q.waiters.removeFirst()
 		r := w.Record
-		r.Deadline = times.Earlier(tx.Now.Add(r.Claim.Life), q.sessions.byID[r.Session])
+		r.Deadline = times.Earlier(tx.Now.Add(r.Claim.Life), q.sessions.of(r.Session))
 		tx.Notices = append(tx.Notices, Notice{r.Session, r.Claim.ID, tx.grant(r), r.Deadline.Sub(r.Since)})
 	}
 	if q.waiters.first() == nil {

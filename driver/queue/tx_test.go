@@ -210,7 +210,7 @@ func TestRandomHistoriesKeepExclusionOrderAndFences(t *testing.T) {
 			}
 			w.now = times.Later(w.now, w.queue.Expiry())
 			w.step(func(*Tx) {})
-			if q := w.queue; len(q.Holders)+len(q.waiters.list)+len(q.sessions.byID)+len(q.tombstones.byID) > 0 {
+			if q := w.queue; len(q.Holders)+len(q.waiters.list)+len(q.sessions.list)+len(q.tombstones.list) > 0 {
 				t.Errorf("%+v is left after the queue's expiry", q)
 			}
 		})

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/batonlock/baton/internal/varint"
 )
@@ -21,7 +20,7 @@ type waitList struct {
 
 type waiter struct {
 	Record
-	size int // of its part of waitList.encoding
+	size int // of its part of waitList.encoding; zero if it has none yet
 }
 
 // first returns nil if nobody waits.
@@ -56,22 +55,29 @@ func (l *waitList) remove(id string) {
 	case w == l.first():
 		l.removeFirst()
 	default:
-		l.removeFunc(func(other *waiter) bool { return other == w })
+		l.removeFunc(func(other *waiter, _ []byte) bool { return other == w })
 	}
 }
 
-func (l *waitList) removeFunc(gone func(*waiter) bool) {
-	before := len(l.list)
-	l.list = slices.DeleteFunc(l.list, func(w *waiter) bool {
-		if !gone(w) {
-			return false
+// removeFunc calls gone for each waiter in turn, with its encoding if it has one.
+func (l *waitList) removeFunc(gone func(w *waiter, encoding []byte) bool) {
+	rest, kept := l.encoding, 0
+	l.encoding = l.encoding[:0]
+	for _, w := range l.list {
+		encoding := rest[:w.size]
+		rest = rest[w.size:]
+		if !gone(w, encoding) {
+			l.list[kept], l.encoding = w, append(l.encoding, encoding...)
+			kept++
+			continue
 		}
 		delete(l.byID, w.Claim.ID)
-		return true
-	})
-	if len(l.list) < before {
-		l.encoding, l.encoded = nil, 0
+		if w.size > 0 {
+			l.encoded--
+		}
 	}
+	clear(l.list[kept:])
+	l.list = l.list[:kept]
 }
 
 func (l *waitList) encode(out *varint.Writer) {
@@ -84,21 +90,27 @@ func (l *waitList) encode(out *varint.Writer) {
 	*out = append(*out, l.encoding...)
 }
 
-// decode replaces the list. If the new one is this one, less some at the front
-// and plus some at the back, it only decodes those at the back.
+// decode replaces the list. It only decodes the waiters that have joined since.
 func (l *waitList) decode(in *varint.Reader, name string) {
 	n := in.Len()
-	if n == 0 {
-		*l = waitList{}
-		return
-	}
 	peek := *in
-	first := l.byID[peek.Text()] // a record starts with its id
-	for first != nil && l.first() != first {
+	first := l.byID[string(peek.Bytes())] // a record starts with its id
+	if n == 0 || first == nil || first.Claim.Name != name {
+		*l = waitList{}
+	}
+	for len(l.list) > 0 && l.first() != first {
 		l.removeFirst()
 	}
-	if first == nil || first.Claim.Name != name || l.encoded != len(l.list) || l.encoded > n || !bytes.HasPrefix(in.Rest, l.encoding) {
-		*l = waitList{}
+	if l.encoded != len(l.list) || l.encoded > n || !bytes.HasPrefix(in.Rest, l.encoding) {
+		// Some have left from the middle.
+		rest, kept := in.Rest, 0
+		l.removeFunc(func(_ *waiter, encoding []byte) bool {
+			if len(encoding) == 0 || kept == n || !bytes.HasPrefix(rest, encoding) {
+				return true
+			}
+			rest, kept = rest[len(encoding):], kept+1
+			return false
+		})
 	}
 	in.Rest = in.Rest[len(l.encoding):]
 

@@ -86,11 +86,14 @@ func (r *Reader) within(n int64, most int) int {
 	return int(n)
 }
 
-func (r *Reader) Text() string {
+func (r *Reader) Text() string { return string(r.Bytes()) }
+
+// Bytes reads a text without copying it.
+func (r *Reader) Bytes() []byte {
 	n := r.Len()
-	s := string(r.Rest[:n])
+	b := r.Rest[:n]
 	r.Rest = r.Rest[n:]
-	return s
+	return b
 }
 
 func (r *Reader) Time() time.Time {

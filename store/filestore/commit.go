@@ -30,12 +30,23 @@ type call struct {
 // A nameState is what a session keeps for a name while it has calls or waiters there.
 type nameState struct {
 	committer *groupcommit.Committer[*call]
-	cache     cache       // only the commit in flight uses it
 	waits     atomic.Bool // the session has waiters in the queue
+
+	// Only the commit in flight uses these.
+	cache   cache
+	updated time.Time
 
 	callers int             // guarded by backend.mu
 	wanted  context.Context // ends when the state is dropped
 	drop    context.CancelFunc
+}
+
+// pace is slow for what is probably a waiter's heartbeat, which has two seconds to spare.
+func (s *nameState) pace() pace {
+	if s.waits.Load() && time.Since(s.updated) >= driver.Heartbeat {
+		return pace{yield: driver.Heartbeat / 2, patience: patience}
+	}
+	return pace{patience: patience}
 }
 
 // Update implements queue.Backend.
@@ -66,7 +77,7 @@ func (b *backend) updateEach(ctx context.Context, requests []queue.Request) []qu
 	replies := make([]queue.Reply, len(requests))
 	for i, r := range requests {
 		if batch := byName[r.Name]; batch[0] == calls[i] {
-			b.commit(ctx, r.Name, batch, &cache{}, batchPatience)
+			b.commit(ctx, r.Name, batch, &cache{}, pace{patience: batchPatience})
 		}
 		replies[i] = calls[i].result(nil)[0]
 	}
@@ -99,7 +110,8 @@ func (b *backend) enter(name string) *nameState {
 				if ctx.Done() == nil {
 					ctx = state.wanted
 				}
-				saved := b.commit(ctx, name, calls, &state.cache, patience)
+				saved := b.commit(ctx, name, calls, &state.cache, state.pace())
+				state.updated = time.Now()
 				state.waits.Store(saved && state.cache.queue.Waits(b.id))
 			},
 		})
@@ -123,8 +135,8 @@ func (b *backend) leave(name string, state *nameState) {
 }
 
 // commit serves the calls in one update of the name's file, and delivers its notices.
-func (b *backend) commit(ctx context.Context, name string, calls []*call, known *cache, patience time.Duration) (saved bool) {
-	notices, err := b.update(ctx, name, calls, known, patience)
+func (b *backend) commit(ctx context.Context, name string, calls []*call, known *cache, p pace) (saved bool) {
+	notices, err := b.update(ctx, name, calls, known, p)
 	if err != nil {
 		for _, c := range calls {
 			if c.err = classify(err); c.replies == nil && !errors.Is(err, driver.ErrUnsafe) {
@@ -153,14 +165,14 @@ func isSessionID(id string) bool {
 	return strings.Trim(id, "abcdefghijklmnopqrstuvwxyz234567") == ""
 }
 
-func (b *backend) update(ctx context.Context, name string, calls []*call, known *cache, patience time.Duration) ([]queue.Notice, error) {
-	f, err := b.store.dir.lock(ctx, queueFile(name), patience)
+func (b *backend) update(ctx context.Context, name string, calls []*call, known *cache, p pace) ([]queue.Notice, error) {
+	f, err := b.store.dir.lockAt(ctx, queueFile(name), p)
 	if err != nil {
 		return nil, err
 	}
 	defer f.unlock()
 
-	fences := fences{store: b.store, patience: patience}
+	fences := fences{store: b.store, patience: p.patience}
 	tx := queue.Tx{NoLateRequests: true, Next: func() int64 { return fences.next(ctx) }}
 	err = b.store.change(f, known, func(q *queue.Queue, now time.Time) error {
 		tx.Queue, tx.Now = q, now

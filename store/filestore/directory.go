@@ -60,8 +60,11 @@ func (d directory) files() ([]string, error) {
 
 // open opens a regular file, never through a symbolic link.
 func (d directory) open(file string) (*os.File, fs.FileInfo, error) {
-	path := d.join(file)
-	f, err := openNoFollow(path, false)
+	return openRegular(d.join(file), false)
+}
+
+func openRegular(path string, create bool) (*os.File, fs.FileInfo, error) {
+	f, err := openNoFollow(path, create)
 	var info fs.FileInfo
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -80,40 +83,29 @@ func (d directory) open(file string) (*os.File, fs.FileInfo, error) {
 	return nil, nil, err
 }
 
-// openOrCreate returns neither a file nor an error if the caller should try again.
+// openOrCreate returns neither a file nor an error if another process got in the
+// way, and the caller should try again.
 func (d directory) openOrCreate(file string) (*os.File, fs.FileInfo, error) {
-	f, info, err := d.open(file)
+	path := d.join(file)
+	f, info, err := openRegular(path, false)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return f, info, err
 	}
-	if err := d.create(file); err != nil {
-		return nil, nil, err
+	if !isShared(d.info) {
+		f, info, err = openRegular(path, true)
+	} else if err = d.createShared(path); err == nil {
+		f, info, err = openRegular(path, false)
+		return f, info, unlessMissing(err)
 	}
-	if f, info, err = d.open(file); errors.Is(err, fs.ErrNotExist) {
-		err = nil // another process has used it and removed it already
+	if errors.Is(err, fs.ErrExist) {
+		err = nil
 	}
 	return f, info, err
 }
 
-// create makes an empty file, unless there is one.
-func (d directory) create(file string) error {
-	path := d.join(file)
-	err := d.createAt(path)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
-}
-
-func (d directory) createAt(path string) error {
-	if !isShared(d.info) {
-		f, err := openNoFollow(path, true)
-		if err != nil {
-			return err
-		}
-		return f.Close()
-	}
-	// Dying between creation and chmod would leave a file that bars other users.
+// createShared gives a file its name only once it is shared. Dying in between would
+// leave a file that bars other users.
+func (d directory) createShared(path string) error {
 	f, err := openNoFollow(d.draft(), true)
 	if err != nil {
 		return err

@@ -94,10 +94,13 @@ func (c *lockedFile) write(value []byte, durable bool) error {
 	if offset+len(value) > maxFileSize {
 		return errors.New("too many claims on one name")
 	}
-	if err := c.put(value, offset, durable && c.value != nil); err != nil {
+	start := encodeHeader(value, offset)
+	if c.value == nil {
+		start = append(start, value...) // there is no old value to spare
+	} else if err := c.put(value, offset, durable); err != nil {
 		return err
 	}
-	if err := c.put(encodeHeader(value, offset), 0, durable); err != nil || !durable {
+	if err := c.put(start, 0, durable); err != nil || !durable {
 		return err
 	}
 	return c.dir.sync()

@@ -130,6 +130,25 @@ func TestCallThatGaveUpIsLeftOutOfItsBatch(t *testing.T) {
 	}
 }
 
+func TestHeartbeatStaysOutOfTheLineForTheFile(t *testing.T) {
+	ctx, s := t.Context(), must(New(t.TempDir()))
+	session, _ := open(t, s)
+	must(session.Acquire(ctx, claim("n", "A"), true))
+	must(session.Acquire(ctx, claim("n", "B"), true))
+	time.Sleep(driver.Heartbeat)
+	blocker := must(s.dir.lock(ctx, queueFile("n"), patience))
+	defer blocker.unlock()
+	short, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+	defer cancel()
+	_, err := session.Acquire(short, claim("n", "B"), true)
+	wantErr(t, err, context.DeadlineExceeded)
+	lockWaits.Lock()
+	defer lockWaits.Unlock()
+	if lockWaits.byPath[blocker.file.Name()] != nil {
+		t.Error("the heartbeat waits in the kernel")
+	}
+}
+
 func TestSessionKeepsNothingForNamesItHasLeft(t *testing.T) {
 	ctx, s := t.Context(), must(New(t.TempDir()))
 	b := &backend{store: s, id: "a", listener: make(heard), names: map[string]*nameState{}}

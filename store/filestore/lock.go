@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"sync"
 	"time"
@@ -20,7 +21,40 @@ const (
 	busyFactor = 30
 )
 
-var errStuck = errors.New("another process is stopped in the middle of an update")
+var (
+	errStuck = errors.New("another process is stopped in the middle of an update")
+	errBusy  = errors.New("other processes keep it locked")
+)
+
+// A pace says how a call waits for a file's lock.
+type pace struct {
+	// yield is for how long it only looks in now and then, and lets others go first.
+	yield time.Duration
+	// patience is how long it then waits in line for a process that shows no sign of
+	// work. With none, it only tries.
+	patience time.Duration
+}
+
+// lockAt is lock, after yielding. Hundreds of heartbeats that lined up behind one
+// slow update would each hold the lock while being scheduled. On a busy host that
+// line never drains, and every hand-over would wait at the back of it.
+func (d directory) lockAt(ctx context.Context, file string, p pace) (*lockedFile, error) {
+	for left := p.yield; left > 0; {
+		if f, err := d.lock(ctx, file, 0); !errors.Is(err, errBusy) {
+			return f, err
+		}
+		start := time.Now()
+		select {
+		case <-time.After(rand.N(p.yield / 10)):
+		case <-ctx.Done():
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		left -= time.Since(start)
+	}
+	return d.lock(ctx, file, p.patience)
+}
 
 // lock creates the file if need be, and takes its lock. With no patience it tries
 // only once.
@@ -39,7 +73,7 @@ func (d directory) lock(ctx context.Context, file string, patience time.Duration
 			}
 		}
 		if time.Since(start) >= busyFactor*patience {
-			return nil, fmt.Errorf("%s: other processes kept it locked for %v", d.join(file), time.Since(start).Round(time.Millisecond))
+			return nil, fmt.Errorf("%s: %w", d.join(file), errBusy)
 		}
 	}
 }

@@ -132,8 +132,7 @@ func TestWriteSparesTheOldValue(t *testing.T) {
 
 func TestLockOnAReplacedFileDoesNotCount(t *testing.T) {
 	d := must(openDirectory(t.TempDir()))
-	check(d.create("f"))
-	stale, info, err := d.open("f")
+	stale, info, err := d.openOrCreate("f")
 	check(err)
 	check(os.Remove(d.join("f")))
 	defer must(d.lock(t.Context(), "f", 0)).unlock()

@@ -47,11 +47,12 @@ func (w *sweeper) nudge(s *Store) {
 	w.stop = stop
 	w.running.Go(func() {
 		defer stop()
-		s.sweep(ctx, math.MaxInt)
+		crowd := 1 + s.sweep(ctx, math.MaxInt)/closingSweep
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		// A large directory is swept for a twentieth of the time at most.
-		w.stop, w.due = nil, start.Add(max(sweepEvery, 20*time.Since(start)))
+		// A large directory is swept for a twentieth of the time at most, and each of a
+		// crowd of sessions sweeps less often.
+		w.stop, w.due = nil, start.Add(max(time.Duration(crowd)*sweepEvery, 20*time.Since(start)))
 	})
 }
 
@@ -69,24 +70,25 @@ func (w *sweeper) finish(s *Store) {
 	}
 }
 
-// sweep looks at up to limit files, chosen at random. Sessions that have a pipe
-// split the directory between them, or hundreds would each look at all the others.
-func (s *Store) sweep(ctx context.Context, limit int) {
+// sweep looks at up to limit files, chosen at random. It returns how many sessions
+// have a pipe.
+func (s *Store) sweep(ctx context.Context, limit int) (sessions int) {
 	files, _ := s.dir.files()
-	sessions := 0
 	for _, file := range files {
 		if strings.HasSuffix(file, pipeSuffix) {
 			sessions++
 		}
 	}
+	// They split the directory between them, or hundreds would each look at all the others.
 	limit = min(limit, max(len(files)/max(sessions, 1), closingSweep))
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	for _, file := range files[:min(limit, len(files))] {
 		if ctx.Err() != nil {
-			return
+			break
 		}
 		s.sweepFile(file)
 	}
+	return sessions
 }
 
 func (s *Store) sweepFile(file string) {
