@@ -87,17 +87,24 @@ func TestOldAndNewClientsShareAStore(t *testing.T) {
 	})
 }
 
-// The rival starts after the restart, so it knows only what the server tells it.
+// The holder is slow to come back, and the rival starts after the restart. So the
+// rival must learn from a bystander of the other version that locks were lost.
 func holdSurvivesAnEmptyRestart(t *testing.T, holder, rival version) {
 	server := testenv.StartRedis(t)
 	a := holder.start(t, server.URL(), "x")
-	hold := a.wait(exclusive).want(peer.OK)
+	hold := a.wait(peer.Terms{Lease: time.Minute}).want(peer.OK)
+	bystander := holder.start(t, server.URL(), "y")
+	bystander.unlock(bystander.wait(exclusive).want(peer.OK))
+	a.process.Freeze()
 	server.Kill()
 	server.Start()
+	bystander.try(peer.Terms{Wait: time.Second}).await()
 	b := rival.start(t, server.URL(), "x")
 	if reply := b.try(peer.Terms{Wait: 5 * time.Second}).await(); reply.Outcome == peer.OK {
 		t.Fatal("two holders")
 	}
+	a.process.Thaw()
+	testenv.Eventually(t, patience, "the hold is put back", func() bool { return len(b.inspect().Holders) > 0 })
 	a.on(hold, peer.AwaitLoss, peer.Terms{}).want(peer.OK)
 	if fence := b.holder().Fence; fence != hold.Fence {
 		t.Errorf("the hold came back with fence %d, not %d", fence, hold.Fence)
