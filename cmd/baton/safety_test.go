@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -163,6 +164,21 @@ func TestOutageDuringTheWaitIsNeverASkip(t *testing.T) {
 	s.eventually("it queues", func() bool { return len(s.inspect(locks).Waiters) == 1 })
 	proxy.Blackhole()
 	p.exits(69).says("unavailable")
+}
+
+func TestWaitIsBoundedOnAFrozenRedis(t *testing.T) {
+	s := newSite(t)
+	server := testenv.StartRedis(t)
+	s.url = redisURL(server.Addr)
+	server.Freeze()
+	for _, command := range []string{"run -E 0 -w 0.1 x -- true", "acquire -E 0 -w 0.1 --ttl 1h x"} {
+		began := time.Now()
+		s.baton(strings.Fields(command)...).exits(69).says("unavailable")
+		// The store's own timeouts would take 6 s.
+		if took := time.Since(began); took > 5*time.Second {
+			t.Errorf("%s took %v", command, took)
+		}
+	}
 }
 
 func TestDeletedKeyEndsTheJob(t *testing.T) {
