@@ -23,7 +23,19 @@ const patience = 30 * time.Second
 // A version is the peer program, built from one tree.
 type version struct{ name, program string }
 
-// buildVersions builds the peer from the release and from this tree.
+// peerVariable makes the test binary the peer of this tree. A separate program
+// would let go test reuse a cached result after a store has changed.
+const peerVariable = "UPGRADE_TEST_PEER"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(peerVariable) != "" {
+		peer.Main()
+		return
+	}
+	m.Run()
+}
+
+// buildVersions builds the peer of the release, and returns it with this tree's.
 func buildVersions(t *testing.T) (old, current version) {
 	if testing.Short() {
 		t.Skip("it builds the release")
@@ -46,12 +58,13 @@ func buildVersions(t *testing.T) (old, current version) {
 	if err := os.CopyFS(filepath.Join(tree, "upgrade", "internal"), os.DirFS("internal")); err != nil {
 		t.Fatal(err)
 	}
-	build := func(name, dir string) version {
-		v := version{name, filepath.Join(bin, name+".exe")}
-		run(dir, "go", "build", "-buildvcs=false", "-o", v.program, "./upgrade/internal/peer/serve")
-		return v
+	old = version{"old", filepath.Join(bin, "old.exe")}
+	run(tree, "go", "build", "-buildvcs=false", "-o", old.program, "./upgrade/internal/peer/serve")
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
 	}
-	return build("old", tree), build("new", "..")
+	return old, version{"new", self}
 }
 
 // A client is a peer process that works on one name.
@@ -69,6 +82,7 @@ type client struct {
 
 func (v version) start(t *testing.T, url, name string) *client {
 	c := &client{t: t, version: v.name, name: name, cmd: exec.Command(v.program, url)}
+	c.cmd.Env = append(os.Environ(), peerVariable+"=1", "GORACE=halt_on_error=1")
 	in, err := c.cmd.StdinPipe()
 	if err != nil {
 		t.Fatal(err)

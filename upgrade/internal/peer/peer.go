@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"sync"
 	"time"
@@ -81,8 +82,15 @@ type Entry struct {
 	Terms
 }
 
-// Serve answers requests until they end.
-func Serve(url string, requests io.Reader, replies io.Writer) error {
+// Main opens the store whose URL is the program's argument, and answers the
+// requests on standard input until they end.
+func Main() {
+	if err := serve(os.Args[1], os.Stdin, os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serve(url string, requests io.Reader, replies io.Writer) error {
 	ctx := context.Background()
 	opened, err := store.Open(ctx, url)
 	if err != nil {

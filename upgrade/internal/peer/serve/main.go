@@ -1,16 +1,6 @@
-// Serve is a client of the store whose URL is its argument, driven through its
-// standard input and output.
+// Serve is the peer as a program, to be built in the release's tree.
 package main
 
-import (
-	"log"
-	"os"
+import "github.com/batonlock/baton/upgrade/internal/peer"
 
-	"github.com/batonlock/baton/upgrade/internal/peer"
-)
-
-func main() {
-	if err := peer.Serve(os.Args[1], os.Stdin, os.Stdout); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { peer.Main() }
