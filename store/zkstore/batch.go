@@ -103,3 +103,19 @@ func (c *conn) listEachOnce(_ context.Context, batch []*listing) {
 	}
 	atOnce(len(jobs), jobs)
 }
+
+// proveAlive returns nil once a write that was sent after the call began has been
+// answered. Concurrent callers share that write.
+func (c *conn) proveAlive() (result error) {
+	if err := c.proofs.Do(context.Background(), &result); err != nil {
+		return err
+	}
+	return result
+}
+
+func (c *conn) syncOnce(_ context.Context, results []*error) {
+	_, err := c.sync()
+	for _, result := range results {
+		*result = err
+	}
+}

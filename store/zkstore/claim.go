@@ -228,6 +228,6 @@ func (s *session) extend(k *claim, sent time.Time, d time.Duration) (until time.
 	if !k.held { // only a caller that has k.busy finds it so
 		k.held = true
 	}
-	k.keep, k.probed = times.Later(k.keep, until), false // a reconnection may have spent the watch
+	k.keep = times.Later(k.keep, until)
 	return until, nil
 }

@@ -39,6 +39,7 @@ type conn struct {
 	urgent   chan struct{} // see hurry
 	stop     context.CancelFunc
 	shared   *txnBatcher
+	proofs   *groupcommit.Committer[*error]
 	listings *groupcommit.Committer[*listing]
 
 	rootSize atomic.Int32 // the root's children, at the last touch
@@ -63,7 +64,7 @@ type conn struct {
 	until   time.Time // the session cannot expire before
 	clock   reading
 
-	watches    map[string]map[string]bool // claim ids, by path
+	watches    map[string]*nodeWatch // by path
 	hasWatched bool
 	dirs       map[string]knownDir
 }
@@ -80,7 +81,7 @@ type reading struct {
 func connect(store *Store, timeout time.Duration, listener driver.Listener, heard *lastHeard) (*conn, error) {
 	c := &conn{
 		store: store, listener: listener, heard: heard, timeout: timeout, trouble: errSilent, down: time.Now(),
-		changed: make(chan struct{}), watches: map[string]map[string]bool{}, dirs: map[string]knownDir{},
+		changed: make(chan struct{}), watches: map[string]*nodeWatch{}, dirs: map[string]knownDir{},
 		urgent: make(chan struct{}, 1), deferred: map[string]bool{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
@@ -93,6 +94,7 @@ func connect(store *Store, timeout time.Duration, listener driver.Listener, hear
 	}
 	c.Conn, c.shared = client, newTxnBatcher(c.commit)
 	c.listings = groupcommit.New(groupcommit.Config[*listing]{Commit: c.listEachOnce, MaxBatch: laneWidth, Room: groupcommit.UpTo(maxInFlight)})
+	c.proofs = groupcommit.New(groupcommit.Config[*error]{Commit: c.syncOnce, MaxBatch: laneWidth, Room: groupcommit.UpTo(2)})
 	go c.keepAlive()
 	return c, nil
 }

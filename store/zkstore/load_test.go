@@ -2,7 +2,9 @@ package zkstore
 
 import (
 	"context"
+	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -60,6 +62,51 @@ func TestLockPassesOverWaitersThatLeft(t *testing.T) {
 	ok(t, mine.Release(t.Context(), second, driver.Leave{}))
 	if s.holds(mine, last) || !s.holds(theirs, stranger) {
 		t.Fatal("the lock passed over another client's waiter")
+	}
+}
+
+func TestWatchedHoldsAreRenewedInOneWrite(t *testing.T) {
+	t.Parallel()
+	z, root := testenv.StartZooKeeper(t), newRoot()
+	link := testenv.StartProxy(t, z.Addr)
+	s := &scene{T: t, z: z, root: root}
+	session, _ := s.sessionVia(link.Addr)
+	batch := make([]driver.Renewal, 2*checksAtOnce)
+	for i := range batch {
+		c := newClaim()
+		c.Name = fmt.Sprint("job", i)
+		s.holds(session, c)
+		batch[i] = driver.Renewal{Claim: c, For: c.Life}
+	}
+	session.Probe(t.Context())
+	c, err := session.connFor(0)
+	ok(t, err)
+	path := func(i int) string { return root + "/" + batch[i].Claim.Name + "/" + s.nodes(batch[i].Claim.Name)[0] }
+	testenv.Eventually(t, patience, "every node to be watched", func() bool {
+		session.mu.Lock()
+		defer session.mu.Unlock()
+		return !slices.ContainsFunc(batch, func(r driver.Renewal) bool { return !c.unchanged(session.known(r.Claim).path()) })
+	})
+	before := z.Metric("cnt_updatelatency")
+	session.Renew(t.Context(), batch)
+	if writes := z.Metric("cnt_updatelatency") - before; writes != 1 {
+		t.Errorf("%d holds took %d writes", len(batch), writes)
+	}
+
+	// The events are still on their way when the renewal begins.
+	const deleted, revoked = 5, 7
+	op, deletedPath, revokedPath := operator(t, z.Addr), path(deleted), path(revoked)
+	link.Blackhole()
+	ok(t, op.Delete(deletedPath, anyVersion))
+	_, err = op.Set(revokedPath, []byte("__REVOKE__"), anyVersion)
+	ok(t, err)
+	var renewal sync.WaitGroup
+	renewal.Go(func() { session.Renew(t.Context(), batch) })
+	time.Sleep(100 * time.Millisecond)
+	link.Heal()
+	renewal.Wait()
+	for i, r := range batch {
+		is(t, r.Err, map[int]error{deleted: driver.ErrLost, revoked: driver.ErrRevoked}[i])
 	}
 }
 

@@ -37,7 +37,7 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 
 func (s *session) renew(batch []driver.Renewal) {
 	var others []*driver.Renewal
-	byConn := map[*conn][]nodeRenewal{}
+	watched, unwatched := map[*conn][]nodeRenewal{}, map[*conn][]nodeRenewal{}
 	s.mu.Lock()
 	for i := range batch {
 		r := &batch[i]
@@ -45,7 +45,11 @@ func (s *session) renew(batch []driver.Renewal) {
 		case k != nil && k.doomed:
 			r.Err = errGone
 		case k != nil && k.held && r.For <= k.spec.Life && !k.conn.ended():
-			byConn[k.conn] = append(byConn[k.conn], nodeRenewal{r, k, k.path()})
+			byConn, path := watched, k.path()
+			if !k.conn.unchanged(path) {
+				byConn, k.probed = unwatched, false // a reconnection may have spent the watch
+			}
+			byConn[k.conn] = append(byConn[k.conn], nodeRenewal{r, k, path})
 		default:
 			others = append(others, r)
 		}
@@ -53,20 +57,44 @@ func (s *session) renew(batch []driver.Renewal) {
 	s.mu.Unlock()
 
 	jobs := []func(){func() { s.renewEach(others) }}
-	for c, checkups := range byConn {
-		for chunk := range slices.Chunk(checkups, checksAtOnce) {
+	for c, renewals := range watched {
+		jobs = append(jobs, func() { s.renewWatched(c, renewals) })
+	}
+	for c, renewals := range unwatched {
+		for chunk := range slices.Chunk(renewals, checksAtOnce) {
 			jobs = append(jobs, func() { s.renewLeases(c, chunk) })
 		}
 	}
-	together(jobs)
+	atOnce(maxConns, jobs)
+}
+
+// renewWatched needs only some write to prove that the session lives, since watches
+// vouch for the nodes. So long holds cost the servers nothing each.
+func (s *session) renewWatched(c *conn, renewals []nodeRenewal) {
+	sent := time.Now()
+	err := c.proveAlive()
+	var changed []nodeRenewal
+	for _, r := range renewals {
+		switch {
+		case err == nil && c.unchanged(r.path):
+			r.Until, r.Err = s.extend(r.k, sent, r.For)
+		case err == nil || c.ended():
+			changed = append(changed, r)
+		default:
+			r.Err = err
+		}
+	}
+	for chunk := range slices.Chunk(changed, checksAtOnce) {
+		s.renewLeases(c, chunk)
+	}
 }
 
 // renewLeases proves with one write that the session lives, and that no node has
 // been removed or revoked.
-func (s *session) renewLeases(c *conn, checkups []nodeRenewal) {
+func (s *session) renewLeases(c *conn, renewals []nodeRenewal) {
 	var ch change
-	for _, u := range checkups {
-		ch.check(u.path, 0)
+	for _, r := range renewals {
+		ch.check(r.path, 0)
 	}
 	sent := time.Now()
 	err := c.await()
@@ -74,14 +102,14 @@ func (s *session) renewLeases(c *conn, checkups []nodeRenewal) {
 		_, err = c.commit(ch)
 	}
 	var doubtful []*driver.Renewal
-	for _, u := range checkups {
+	for _, r := range renewals {
 		switch {
 		case err == nil:
-			u.Until, u.Err = s.extend(u.k, sent, u.For)
+			r.Until, r.Err = s.extend(r.k, sent, r.For)
 		case raced(err) || c.ended():
-			doubtful = append(doubtful, u.Renewal)
+			doubtful = append(doubtful, r.Renewal)
 		default:
-			u.Err = err
+			r.Err = err
 		}
 	}
 	s.renewEach(doubtful)

@@ -10,6 +10,8 @@ import (
 
 const (
 	tidyEvery = 100 * time.Millisecond
+	// tidyPerClaim spaces out the rounds of a client with very many claims, since each visits all.
+	tidyPerClaim = 10 * time.Microsecond
 	// idleFor is how long a ZooKeeper session without claims stays open.
 	idleFor = time.Minute
 )
@@ -18,20 +20,19 @@ const (
 // that the client has stopped renewing or asking for, so their nodes are removed
 // here.
 func (s *session) tidy() {
-	for more := true; more; {
-		time.Sleep(tidyEvery)
+	for more, claims := true, 0; more; {
+		time.Sleep(max(tidyEvery, time.Duration(claims)*tidyPerClaim))
 		now := time.Now()
 		s.mu.Lock()
-		inUse := map[*conn]bool{}
+		claims = len(s.claims)
 		for _, k := range s.claims {
-			inUse[k.conn] = true
 			k.doomed = k.doomed || k.lapsed(now)
 			if k.doomed && k.calls == 0 && !s.closed {
 				s.evictions.Add(k.spec, driver.Leave{}, now.Add(maxTimeout))
 			}
 		}
 		s.conns = slices.DeleteFunc(s.conns, func(c *pooled) bool {
-			if inUse[c.conn] {
+			if c.reserved > 0 {
 				c.used = now
 			}
 			if c.ended() || now.Sub(c.used) > idleFor {

@@ -4,16 +4,22 @@ import (
 	"github.com/go-zookeeper/zk"
 )
 
+// A nodeWatch is a watch that has not fired, on the present connection. conn.mu guards it.
+type nodeWatch struct {
+	ids       map[string]bool // the claims to check
+	unchanged bool            // the node had its first version when the watch was set
+}
+
 // watch has the claim checked when the node next changes. It returns the node's
 // Stat, or nil if the node was watched already.
 func (c *conn) watch(path, id string) (*zk.Stat, error) {
 	c.mu.Lock()
-	ids, armed := c.watches[path]
+	w, armed := c.watches[path]
 	if !armed {
-		ids = map[string]bool{}
-		c.watches[path] = ids
+		w = &nodeWatch{ids: map[string]bool{}}
+		c.watches[path] = w
 	}
-	ids[id], c.hasWatched = true, true
+	w.ids[id], c.hasWatched = true, true
 	c.mu.Unlock()
 	if armed {
 		return nil, nil
@@ -22,21 +28,43 @@ func (c *conn) watch(path, id string) (*zk.Stat, error) {
 	if err != nil {
 		c.unwatch(path, id)
 		c.fire(path) // others may have counted on this watch
+		return nil, err
 	}
-	return stat, err
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w.unchanged = stat.Version == 0
+	return stat, nil
+}
+
+// unchanged reports whether a watch vouches that the node was there, with its first
+// version, at the conn's last answered write. A server sends the events of earlier
+// transactions before that answer, and a reconnection discards every nodeWatch.
+func (c *conn) unchanged(path string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w := c.watches[path]
+	return w != nil && w.unchanged
 }
 
 func (c *conn) unwatch(path, id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.watches[path], id)
+	if w := c.watches[path]; w != nil {
+		delete(w.ids, id)
+	}
 }
 
 func (c *conn) fire(path string) {
 	c.mu.Lock()
-	ids := c.watches[path]
+	w := c.watches[path]
 	delete(c.watches, path)
 	c.mu.Unlock()
+	if w != nil {
+		c.checkEach(w.ids)
+	}
+}
+
+func (c *conn) checkEach(ids map[string]bool) {
 	for id := range ids {
 		c.listener.Check(id)
 	}
@@ -48,21 +76,17 @@ func (c *conn) checkDeferred() {
 	ids := c.deferred
 	c.deferred = map[string]bool{}
 	c.mu.Unlock()
-	for id := range ids {
-		c.listener.Check(id)
-	}
+	c.checkEach(ids)
 }
 
 // fireAll makes up for the events that a broken connection may have lost.
 func (c *conn) fireAll() {
 	c.mu.Lock()
 	watches := c.watches
-	c.watches = map[string]map[string]bool{}
+	c.watches = map[string]*nodeWatch{}
 	c.mu.Unlock()
-	for _, ids := range watches {
-		for id := range ids {
-			c.listener.Check(id)
-		}
+	for _, w := range watches {
+		c.checkEach(w.ids)
 	}
 	c.listener.CheckAll()
 }
