@@ -56,9 +56,10 @@ func (g *together) run(t *testing.T, name string, test func(*testing.T)) {
 func TestOldAndNewClientsShareAStore(t *testing.T) {
 	old, current := buildVersions(t)
 	bothWays := map[string][2]version{"old then new": {old, current}, "new then old": {current, old}}
+	var kinds together
+	defer kinds.Wait()
 	for kind, store := range stores {
-		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
+		kinds.run(t, kind, func(t *testing.T) {
 			url := store.start(t)
 			var subtests together
 			defer subtests.Wait()
@@ -77,8 +78,7 @@ func TestOldAndNewClientsShareAStore(t *testing.T) {
 			}
 		})
 	}
-	t.Run("redis restart", func(t *testing.T) {
-		t.Parallel()
+	kinds.run(t, "redis restart", func(t *testing.T) {
 		var subtests together
 		defer subtests.Wait()
 		for way, versions := range bothWays {
