@@ -10,6 +10,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/acquire"
+	"github.com/batonlock/baton/internal/detach"
 	"github.com/batonlock/baton/internal/lease"
 	"github.com/batonlock/baton/internal/release"
 	"github.com/batonlock/baton/internal/waitlist"
@@ -22,6 +23,7 @@ type Client struct {
 	session  driver.Session
 	log      *slog.Logger
 	observer Observer
+	reports  detach.Queue // to those two, so that neither delays a loss or piles up goroutines
 	owner    driver.Owner
 
 	open    context.Context // ends at Close
@@ -94,18 +96,19 @@ func (c *Client) usable(name string) error {
 	return checkName(name)
 }
 
-// logLoss logs on another goroutine, since no logger may delay a loss.
 func (c *Client) logLoss(l *lease.Lease, cause error) {
 	if errors.Is(cause, ErrLost) && !errors.Is(cause, lease.ErrExpired) {
-		go c.log.Warn("baton: hold lost", "name", l.Name(), "fence", l.Fence(), "cause", cause)
+		c.reports.Go(func() { c.log.Warn("baton: hold lost", "name", l.Name(), "fence", l.Fence(), "cause", cause) })
 	}
 }
 
 func (c *Client) renewalFailed(err error) {
-	c.log.Warn("baton: renewal failed", "error", err)
-	if c.observer != nil {
-		c.observer.RenewalFailed(err)
-	}
+	c.reports.Go(func() {
+		c.log.Warn("baton: renewal failed", "error", err)
+		if c.observer != nil {
+			c.observer.RenewalFailed(err)
+		}
+	})
 }
 
 // A listener passes the store's notifications to the waiters and to the holds.

@@ -53,8 +53,9 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 	if err := ctx.Err(); err != nil {
 		return failed("lock", names[0], err)
 	}
+	succeeded := false
 	defer func() {
-		if err != nil {
+		if !succeeded { // also if an observer panics
 			leaveAll(holds)
 		}
 	}()
@@ -69,6 +70,7 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 		}
 	}
 	if len(call.Names) == 0 {
+		succeeded = true
 		return nil
 	}
 
@@ -83,18 +85,20 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 		return failed("lock", call.Culprit, err)
 	}
 
-	next := 0
+	taken := make([]*claim, 0, 1)
 	for i := range holds {
-		if holds[i] != nil {
-			continue
+		if holds[i] == nil {
+			k := c.newClaim(ctx, call.Leases[len(taken)], o.mode)
+			holds[i], taken = &k.first, append(taken, k)
 		}
-		k := c.newClaim(ctx, call.Leases[next], o.mode)
+	}
+	for i, k := range taken {
 		if observations != nil {
-			k.first.parent, k.observation = observations[next].Held(k.lease.Fence()), observations[next]
+			k.first.parent, k.observation = observations[i].Held(k.lease.Fence()), observations[i]
 		}
 		k.lease.SetHolder(k)
-		holds[i], next = &k.first, next+1
 	}
+	succeeded = true
 	return nil
 }
 

@@ -61,13 +61,13 @@ func (h *Hold) leave() (last bool, outcome error) {
 	return last, outcome
 }
 
-// leaveAll undoes the re-entries of a call that has failed, and clears holds.
+// leaveAll undoes the holds of a call that has failed, and clears them.
 func leaveAll(holds []*Hold) {
 	for _, h := range holds {
 		if h == nil {
 			continue
 		}
-		if last, _ := h.leave(); last { // the outer hold was unlocked meanwhile
+		if last, _ := h.leave(); last {
 			go func() { _ = h.claim.release(context.Background()) }()
 		}
 	}

@@ -1,4 +1,5 @@
-// Package detach bounds the calls of client libraries that heed no context.
+// Package detach keeps code that may block for ever from holding up its caller: client
+// libraries that heed no context, and the program's own callbacks.
 package detach
 
 import (
