@@ -142,3 +142,18 @@ func TestLossOfAnOuterLockEndsTheHandlersContext(t *testing.T) {
 		}))), order(t.Context()), 200)
 	})
 }
+
+func TestSuccessOnAClosedClientKeepsItsKeyLocked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memstore.New()
+		closing, other := baton.New(store), baton.New(store)
+		defer other.Close()
+		guard := func(locks *baton.Client) http.Handler {
+			return httpguard.New(locks, byHeader, quiet, httpguard.Window(time.Minute))(
+				http.HandlerFunc(func(http.ResponseWriter, *http.Request) { _ = closing.Close() }))
+		}
+		expect(t, guard(closing), order(t.Context()), 200)
+		time.Sleep(10 * time.Second)
+		expect(t, guard(other), order(t.Context()), 409)
+	})
+}

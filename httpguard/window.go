@@ -39,10 +39,13 @@ func (g *guard) openWindowAndUnlock(ctx context.Context, key string, hold *baton
 		return
 	}
 	go func() {
-		defer g.unlock(ctx, hold)
 		if err := g.retryOpenWindow(ctx, key, err); err != nil {
 			g.warnOfDuplicate(ctx, err)
+			if errors.Is(err, baton.ErrClosed) {
+				return // nothing renews the lock, and the rest of its lease is the only window there can be
+			}
 		}
+		g.unlock(ctx, hold)
 	}()
 }
 
