@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
 	"syscall"
@@ -87,8 +88,12 @@ func exitWith(err error) {
 	os.Exit(e.status)
 }
 
-// say writes text to standard error as one line.
+// say writes text to standard error as one line. A reader that has gone does not change the
+// exit status. SIGPIPE is caught, not ignored, since a job would inherit that.
 func say(text string) {
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	fmt.Fprintln(os.Stderr, "baton:", printable(strings.TrimPrefix(text, "baton: ")))
 }
 

@@ -96,3 +96,21 @@ func TestLostOutputIsAnError(t *testing.T) {
 	shell(acquire + ">/dev/null").exits(0)
 	s.run("-n", "x", "--", "true").exits(1)
 }
+
+func TestStatusSurvivesABrokenStandardError(t *testing.T) {
+	s := newSite(t)
+	defer s.hold()()
+	for command, want := range map[string]int{
+		"run -n -E 9 x -- true": 9, "run y -- ./typo": 127, "run --hold-at-most 0.3 y -- sleep 60": 75, "release": 64,
+	} {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = reader.Close()
+		p := s.command(strings.Fields("baton " + command)...)
+		p.Stderr = writer
+		p.start().exits(want)
+		_ = writer.Close()
+	}
+}
