@@ -64,9 +64,10 @@ type conn struct {
 	until   time.Time // the session cannot expire before
 	clock   reading
 
-	watches    map[string]*nodeWatch // by path
-	hasWatched bool
-	dirs       map[string]knownDir
+	watches      map[string]*nodeWatch // by path
+	timedWatches map[string]*nodeWatch // those on the nodes of TTL holds, by claim
+	hasWatched   bool
+	dirs         map[string]knownDir
 }
 
 // A touch is a request that a server answered.
@@ -81,7 +82,7 @@ type reading struct {
 func connect(store *Store, timeout time.Duration, listener driver.Listener, heard *lastHeard) (*conn, error) {
 	c := &conn{
 		store: store, listener: listener, heard: heard, timeout: timeout, trouble: errSilent, down: time.Now(),
-		changed: make(chan struct{}), watches: map[string]*nodeWatch{}, dirs: map[string]knownDir{},
+		changed: make(chan struct{}), watches: map[string]*nodeWatch{}, timedWatches: map[string]*nodeWatch{}, dirs: map[string]knownDir{},
 		urgent: make(chan struct{}, 1), deferred: map[string]bool{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())

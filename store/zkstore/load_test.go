@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -108,6 +109,27 @@ func TestWatchedHoldsAreRenewedInOneWrite(t *testing.T) {
 	for i, r := range batch {
 		is(t, r.Err, map[int]error{deleted: driver.ErrLost, revoked: driver.ErrRevoked}[i])
 	}
+}
+
+func TestWatchedTTLHoldIsCheckedWithNoRequest(t *testing.T) {
+	t.Parallel()
+	z, root := testenv.StartZooKeeper(t), newRoot()
+	link := testenv.StartProxy(t, z.Addr)
+	s := &scene{T: t, z: z, root: root}
+	session, _ := s.sessionVia(link.Addr)
+	c := newClaim()
+	c.Fixed, c.Life = true, time.Minute
+	s.holds(session, c)
+	check := func() error {
+		batch := []driver.Renewal{{Claim: c, Left: time.Second}}
+		session.Renew(t.Context(), batch)
+		return batch[0].Err
+	}
+	link.Blackhole()
+	ok(t, check())
+	link.Heal()
+	ok(t, operator(t, z.Addr).Delete(root+"/"+c.Name+"/"+s.nodes(c.Name)[0], anyVersion))
+	testenv.Eventually(t, patience, "the loss", func() bool { return errors.Is(check(), driver.ErrLost) })
 }
 
 func TestCallWaitsWhileTheServersAnswer(t *testing.T) {

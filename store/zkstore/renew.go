@@ -50,6 +50,8 @@ func (s *session) renew(batch []driver.Renewal) {
 				byConn, k.probed = unwatched, false // a reconnection may have spent the watch
 			}
 			byConn[k.conn] = append(byConn[k.conn], nodeRenewal{r, k, path})
+		case r.For == 0 && r.Left > 0 && slices.ContainsFunc(s.conns, func(c *pooled) bool { return !c.ended() && c.watchesTimed(r.Claim.ID) }):
+			r.Until = time.Now() // nothing has changed, and the holder's deadline stands
 		default:
 			others = append(others, r)
 		}
@@ -204,8 +206,7 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 		grant.Until = times.Later(grant.Until, now.sent.Add(times.OfMillis(main.Until-now.ms)))
 	}
 	if rec.Fixed {
-		// It only speeds up word of a loss, which the next check also brings.
-		_, _ = c.watch(path, r.Claim.ID)
+		c.watchTimed(path, r.Claim.ID)
 	}
 	return grant, nil
 }

@@ -46,6 +46,23 @@ func (c *conn) unchanged(path string) bool {
 	return w != nil && w.unchanged
 }
 
+// watchTimed is watch for the node of a TTL hold, which then needs no checks until it fires.
+func (c *conn) watchTimed(path, id string) {
+	_, _ = c.watch(path, id) // without it, each check reads the node
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w := c.watches[path]; w != nil && w.unchanged {
+		c.timedWatches[id] = w
+	}
+}
+
+// watchesTimed reports whether the claim would be checked if its timed node changed.
+func (c *conn) watchesTimed(id string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.timedWatches[id] != nil
+}
+
 func (c *conn) unwatch(path, id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -58,6 +75,13 @@ func (c *conn) fire(path string) {
 	c.mu.Lock()
 	w := c.watches[path]
 	delete(c.watches, path)
+	if w != nil {
+		for id := range w.ids {
+			if c.timedWatches[id] == w {
+				delete(c.timedWatches, id)
+			}
+		}
+	}
 	c.mu.Unlock()
 	if w != nil {
 		c.checkEach(w.ids)
@@ -83,7 +107,7 @@ func (c *conn) checkDeferred() {
 func (c *conn) fireAll() {
 	c.mu.Lock()
 	watches := c.watches
-	c.watches = map[string]*nodeWatch{}
+	c.watches, c.timedWatches = map[string]*nodeWatch{}, map[string]*nodeWatch{}
 	c.mu.Unlock()
 	for _, w := range watches {
 		c.checkEach(w.ids)
