@@ -78,8 +78,8 @@ type Session interface {
 }
 
 // A Listener hears of changes to a session's claims. Its methods do not block,
-// and ignore ids that they do not know. Word may be late, repeated or, if
-// Status.Recheck makes up for it, lost.
+// and ignore ids that they do not know. A notification may be late or repeated.
+// A fault may lose one if Status.Recheck makes up for that, but a healthy store sends all.
 type Listener interface {
 	// Granted says that a waiting claim now holds, until span after the moment
 	// when it joined the queue. It saves the round trip that Check costs.

@@ -1,6 +1,8 @@
 // Package drivertest is the conformance suite that every store passes. It works
 // through package baton, and through driver.Session where the client would hide
 // a fault. It also compares the store with package queue on random operations.
+// It is meant for a store on the same machine or network, some tens of milliseconds
+// away at most.
 //
 //	func TestConformance(t *testing.T) {
 //		drivertest.Run(t, drivertest.Harness{

@@ -51,7 +51,10 @@ func refusedGroupLeavesNothing(e *env) {
 	for _, wait := range []baton.Option{nil, baton.Wait(moment)} {
 		_, err := c.TryLockAll(e.Context(), trio, baton.HoldAtLeast(time.Minute), wait)
 		e.is(err, baton.ErrBusy)
-		g, err := rival.TryLockAll(e.Context(), trio[:2])
+		if wait != nil { // a call whose time is up may leave its releases to the background
+			wait = baton.Wait(patience)
+		}
+		g, err := rival.TryLockAll(e.Context(), trio[:2], wait)
 		e.ok(err)
 		e.ok(g.Unlock(e.Context()))
 	}

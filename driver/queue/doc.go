@@ -30,6 +30,7 @@
 // It may serve many requests, on one name or on several, in one transaction,
 // and it may start again from the first step as often as it likes. It should
 // also delete the rows that nobody comes back to, some time after their expiry.
+// Any session that is open can do that.
 //
 // The store may be across a network. Its clock need not agree with the client's,
 // but must not run faster. A reply may be lost, and a request may be applied

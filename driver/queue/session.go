@@ -15,7 +15,7 @@ type Backend interface {
 	// Update applies each request atomically to the queue of its name, as the
 	// package's documentation describes, and returns a reply for each, in order.
 	// That is the Reply of the run that was committed, or else one with only an
-	// error. The requests need not succeed or fail together.
+	// error. The requests need not succeed or fail together. It may keep the slice.
 	Update(ctx context.Context, requests []Request) []Reply
 	// Names yields the names that start with prefix and may have a queue.
 	Names(ctx context.Context, prefix string) iter.Seq2[string, error]
@@ -58,7 +58,9 @@ var (
 )
 
 // NewSession returns a session on b. Notices for it carry id, which no other
-// session of the store may have.
+// session of the store may have. So a store's Open draws a random id, keeps its
+// driver.Listener under that id until Close, and returns NewSession's result. Package
+// memstore is the example.
 func NewSession(id string, b Backend) *Session { return &Session{id: id, backend: b} }
 
 func (s *Session) update(ctx context.Context, r Request) *Reply {
