@@ -236,9 +236,10 @@ func (c *comparison) acquire(k *tracked, wait bool) error {
 
 func (c *comparison) checkFence(k *tracked, fence int64) error {
 	if k.Fence != 0 {
-		if fence != k.Fence {
+		if fence < k.Fence || fence > k.Fence && !c.NoOrder {
 			return fmt.Errorf("the fence changed from %d to %d", k.Fence, fence)
 		}
+		k.Fence = fence
 		return nil
 	}
 	for _, other := range c.claims {

@@ -51,7 +51,8 @@ type Harness struct {
 
 	// NoShared and NoPermits say that the mode gives ErrUnsupported.
 	NoShared, NoPermits bool
-	// NoOrder says that the store keeps no queue of waiters.
+	// NoOrder says that the store keeps no queue of waiters. A repeated Acquire may then
+	// raise a fence, as in a quorum. The client repeats only one whose grant it never saw.
 	NoOrder bool
 	// NoDetails says that the store cannot tell a holder's host, pid, label or age.
 	NoDetails bool
