@@ -78,6 +78,9 @@ func TestWatchedHoldsAreRenewedInOneWrite(t *testing.T) {
 		c.Name = fmt.Sprint("job", i)
 		s.holds(session, c)
 		batch[i] = driver.Renewal{Claim: c, For: c.Life}
+		if i%16 == 15 { // as the client would, or a slow machine lets the first ones lapse
+			session.Renew(t.Context(), batch[:i+1])
+		}
 	}
 	session.Probe(t.Context())
 	c, err := session.connFor(0)

@@ -84,7 +84,7 @@ func (s *session) Close() error {
 	if pruning != nil {
 		select {
 		case <-pruning:
-		case <-time.After(pruneWait):
+		case <-time.After(s.store.pruneWait):
 		}
 	}
 	var ends []func()

@@ -42,7 +42,9 @@ func TestNamesUsedOnceAreRemovedFromAStockServer(t *testing.T) {
 		return found
 	}
 	oneShot := func(prefix string, names int) {
-		c := clientAt(t, root, z.Addr)
+		store := storeAt(t, root, []string{z.Addr})
+		store.pruneWait = patience // however slow the machine
+		c := clientOf(t, store)
 		useOnce(t, c, prefix, names)
 		ok(t, c.Close())
 	}

@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -40,6 +41,7 @@ type Store struct {
 	digest       []byte // user:password
 	acl          []zk.ACL
 	lastSequence int64
+	pruneWait    time.Duration
 }
 
 // An Option configures a [Store].
@@ -96,7 +98,7 @@ func New(servers []string, root string, opts ...Option) (*Store, error) {
 	if len(root) > maxRootLen || !rootPattern.MatchString(root) || reservedRoots.MatchString(root) {
 		return nil, fmt.Errorf("zkstore: the root must be a path such as /locks: printable ASCII, at most %d bytes, no empty, . or .. part, and outside /zookeeper", maxRootLen)
 	}
-	s := &Store{servers: slices.Clone(servers), root: root, acl: zk.WorldACL(zk.PermAll), lastSequence: lastSequence}
+	s := &Store{servers: slices.Clone(servers), root: root, acl: zk.WorldACL(zk.PermAll), lastSequence: lastSequence, pruneWait: pruneWait}
 	for _, opt := range opts {
 		if err := opt(s); err != nil {
 			return nil, fmt.Errorf("zkstore: %w", err)
