@@ -21,6 +21,8 @@ const (
 	WaiterLife = 3 * time.Second
 	// Heartbeat is the longest Status.Recheck of a store that uses WaiterLife.
 	Heartbeat = 900 * time.Millisecond
+	// MaxPause is the longest Status.Pause, which even a try waits out.
+	MaxPause = 2 * time.Minute
 )
 
 // A Store describes where locks are kept. It owns no resources; its sessions do.

@@ -1,0 +1,282 @@
+// Package guard decides whether a Redis server may grant locks. It is a pure state
+// machine, with no I/O and no clock: [Next] turns observations into a [State], which
+// clients share through the server, and [State.Judge] turns that into a [Verdict].
+//
+// A server that may have forgotten a hold must grant nothing until the holder has restored
+// it, or has seen its lease run out. A primary that may have been replaced must not have its
+// word taken for anything that no replica has acknowledged.
+package guard
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// A Time is a reading of the server's clock, since 1970. Zero means never.
+type Time = time.Duration
+
+const (
+	// BriefPause is long enough for a holder that can reach the server to notice a loss.
+	BriefPause = 3 * time.Second
+	// MaxPause bounds the pause of a claim with a long lease, TTL or minimum hold.
+	MaxPause = driver.MaxPause
+	lease    = driver.DefaultLease
+	// settle is how long the news of a planned failover takes to spread.
+	settle = 2 * time.Second
+	// helloLife is how long a Sentinel's word stands. Each speaks every two seconds.
+	helloLife = 3500 * time.Millisecond
+	// stalledLag is the lag at which a replica counts as lost. Each reports every second,
+	// and the server rounds the lag to whole seconds, so it may be two less.
+	stalledLag = 3 * time.Second
+	// idle is the age at which a state is too old to say that a change is recent.
+	idle = time.Minute
+	// stillEvicting is how long evictions must go on, and how recent the last must be, for
+	// them to count as the server's usual condition.
+	stillEvicting = 2 * time.Second
+)
+
+// An Observation is what a client saw of a server at one time.
+type Observation struct {
+	Now, Started Time
+	Run          string // identifies the process
+	Loaded       bool   // it started from a snapshot or a log, and could not serve meanwhile
+	Durable      bool   // it syncs each write to disk before it answers
+	Flushed      bool   // it has emptied a database since it started
+	Cluster      bool
+
+	Stream, FormerStream string // replication ids; it continues FormerStream, if any
+	Replicas             []Replica
+	FullSyncs            int64
+	Sentinels            int     // how many are subscribed to it
+	Hellos               []Hello // the latest of each Sentinel
+
+	Policy            string // maxmemory-policy
+	NearlyFull        bool
+	Evicted, Commands int64 // counts that CONFIG RESETSTAT can lower
+}
+
+// A Replica is one that is online.
+type Replica struct {
+	Addr string
+	Lag  time.Duration
+}
+
+// A Hello is a message that a Sentinel has published on the server.
+type Hello struct {
+	Age     time.Duration
+	Primary string // the address of the server that it takes for the primary
+}
+
+// A State is what clients know of a server. It has facts, not decisions, since their
+// settings differ. It is stored as JSON, and is replicated and saved with the locks.
+type State struct {
+	// Origin is fixed when a client finds no state, so a change proves that one was lost.
+	Origin    string `json:"origin"`
+	CreatedAt Time   `json:"created"`
+	// SeenAt is when it was last observed. Its age on a promoted replica says for how long
+	// that may have missed writes.
+	SeenAt Time `json:"seen"`
+
+	Run     string `json:"run"`
+	Stream  string `json:"stream"`
+	Durable bool   `json:"durable,omitempty"`
+
+	// LostAt is when the server began to serve without data that it had had. Restorable says
+	// that no client had granted anything by the time that this was known.
+	LostAt     Time `json:"lost,omitempty"`
+	Restorable bool `json:"restorable,omitempty"`
+	// A promoted replica may lack renewals that last until PromotedUntil, and since StaleAt
+	// any kind of write.
+	PromotedUntil Time `json:"promotedUntil,omitempty"`
+	StaleAt       Time `json:"stale,omitempty"`
+
+	Replicas       []string `json:"replicas,omitempty"`
+	FormerReplicas []string `json:"formerReplicas,omitempty"`
+	ReplicaLostAt  Time     `json:"replicaLost,omitempty"`
+	OrphanedUntil  Time     `json:"orphanedUntil,omitempty"` // after the loss of the last
+	Sentinels      int      `json:"sentinels,omitempty"`     // the most that were seen
+	ConfirmedAt    Time     `json:"confirmed,omitempty"`     // most of them reached it then
+	DeposedAt      Time     `json:"deposed,omitempty"`       // one named a former replica as primary
+
+	Policy        string `json:"policy"`
+	Evicted       int64  `json:"evicted,omitempty"`
+	Commands      int64  `json:"commands,omitempty"`
+	EvictedAt     Time   `json:"evictedAt,omitempty"`
+	EvictingSince Time   `json:"evictingSince,omitempty"`
+}
+
+// Next returns the state after an observation. stored is the one that the server had then,
+// and remembered the one that this client had before; either may be nil.
+func Next(stored, remembered *State, o *Observation) State {
+	var s State
+	switch {
+	case stored == nil:
+		s = State{Origin: fmt.Sprint(o.Run, "@", int64(o.Now)), CreatedAt: o.Now, Evicted: o.Evicted}
+		if o.Flushed {
+			s.LostAt, s.Restorable = o.Now, true
+		}
+		s.guessEvictions(o)
+	case stored.Run != o.Run:
+		s = stored.succession(o)
+		s.guessEvictions(o)
+	default:
+		s = *stored
+	}
+	if remembered != nil {
+		s.recall(remembered, o)
+	}
+	s.watchEvictions(o)
+	s.watchSentinels(o)
+	s.watchReplicas(o)
+	s.Run, s.Stream, s.Durable, s.Policy, s.SeenAt = o.Run, o.Stream, o.Durable, o.Policy, o.Now
+	// A clock that has gone back must not make a pause longer.
+	for _, t := range []*Time{&s.CreatedAt, &s.LostAt, &s.StaleAt, &s.ReplicaLostAt, &s.ConfirmedAt, &s.DeposedAt, &s.EvictedAt} {
+		*t = min(*t, o.Now)
+	}
+	s.PromotedUntil, s.OrphanedUntil = min(s.PromotedUntil, o.Now+lease), min(s.OrphanedUntil, o.Now+lease)
+	return s
+}
+
+// servedSince returns a time no earlier than when the process began to serve, unless that
+// is too long ago to matter. Redis does not say when it finished loading.
+func (o *Observation) servedSince() Time {
+	if o.Loaded && o.Now-o.Started < MaxPause {
+		return o.Now
+	}
+	return o.Started
+}
+
+// succession returns the state for a process that has inherited old from another, by a
+// restart, a promotion, or a Cluster slot that has moved.
+func (old *State) succession(o *Observation) State {
+	s := State{
+		Origin: old.Origin, CreatedAt: old.CreatedAt, LostAt: old.LostAt, StaleAt: old.StaleAt, PromotedUntil: old.PromotedUntil,
+		EvictedAt: old.EvictedAt, Sentinels: old.Sentinels, Evicted: o.Evicted,
+	}
+	restarted := o.Started > old.SeenAt
+	keptAll := old.Durable && o.Durable && len(old.Replicas) == 0 && o.FormerStream == ""
+	if restarted && !keptAll {
+		loaded := *o
+		loaded.Loaded = true
+		s.LostAt, s.Restorable = loaded.servedSince(), true
+	}
+	promoted := o.FormerStream != "" || !restarted
+	if o.Cluster {
+		promoted = o.FormerStream == old.Stream
+	}
+	switch age := o.Now - old.SeenAt; {
+	case !promoted:
+	case len(old.Replicas) == 1 && len(o.Replicas) > 0 && o.FullSyncs == 0:
+		// The former primary follows without a new copy, so it had nothing more.
+	case len(old.Replicas) == 0 || age > lease || age < -time.Second:
+		s.StaleAt = o.Now
+	case len(old.Replicas) > 1:
+		s.PromotedUntil = o.Now + lease // another replica may be the one that acknowledged
+	case age > settle:
+		s.PromotedUntil = o.Now + age // see Verdict.MaxRenewal
+	default:
+		s.ConfirmedAt = o.Now
+	}
+	return s
+}
+
+// recall adds what only this client may know.
+func (s *State) recall(known *State, o *Observation) {
+	if known.Origin != s.Origin {
+		lostAt := s.CreatedAt
+		if known.Run != o.Run && o.Started > known.SeenAt {
+			lostAt = min(lostAt, o.servedSince())
+		}
+		s.Restorable = s.Restorable || o.Now < s.CreatedAt+BriefPause
+		s.LostAt = max(s.LostAt, lostAt)
+	}
+	s.Sentinels = max(s.Sentinels, known.Sentinels)
+	if known.Run != o.Run {
+		return
+	}
+	if known.Origin != s.Origin {
+		s.Replicas, s.FormerReplicas, s.Evicted = known.Replicas, known.FormerReplicas, known.Evicted
+		s.ReplicaLostAt, s.OrphanedUntil, s.SeenAt = known.ReplicaLostAt, known.OrphanedUntil, known.SeenAt
+		s.EvictedAt, s.EvictingSince = max(s.EvictedAt, known.EvictedAt), known.EvictingSince
+	}
+	if known.SeenAt > s.SeenAt {
+		s.Commands = known.Commands
+	}
+}
+
+// guessEvictions judges a count that there is nothing to compare with. A server that has
+// room has stopped evicting, but one that evicts any key may have taken the state itself.
+func (s *State) guessEvictions(o *Observation) {
+	if o.Evicted > 0 && CanEvict(o.Policy) && (o.NearlyFull || s.CreatedAt == o.Now && o.Policy[0] == 'a') {
+		s.EvictedAt, s.EvictingSince = o.Now, o.Now
+	}
+}
+
+// CanEvict reports whether a maxmemory-policy can remove a lock.
+func CanEvict(policy string) bool { return policy != "noeviction" }
+
+// HasEvicted reports whether the counts show that a key may have been evicted since s.
+func (s *State) HasEvicted(evicted, commands int64, nearlyFull bool) bool {
+	if reset := evicted < s.Evicted || commands < s.Commands; reset {
+		return evicted > 0 || nearlyFull && CanEvict(s.Policy)
+	}
+	return evicted > s.Evicted
+}
+
+func (s *State) watchEvictions(o *Observation) {
+	if s.HasEvicted(o.Evicted, o.Commands, o.NearlyFull) {
+		if o.Now-s.EvictedAt >= lease {
+			s.EvictingSince = o.Now
+		}
+		s.EvictedAt = o.Now
+	}
+	s.Evicted, s.Commands = o.Evicted, o.Commands
+}
+
+func (s *State) watchReplicas(o *Observation) {
+	var healthy []string
+	lostAt := o.Now
+	for _, r := range o.Replicas {
+		// A replica that has stalled can be done without only where something else says
+		// that this is still the primary: the Sentinels, or the Cluster's own majority.
+		if r.Lag < stalledLag || s.Sentinels == 0 && !o.Cluster {
+			healthy = append(healthy, r.Addr)
+		} else {
+			lostAt = o.Now - time.Second
+		}
+	}
+	slices.Sort(healthy)
+	isBack := func(addr string) bool { return slices.Contains(healthy, addr) }
+	lost := slices.DeleteFunc(slices.Clone(s.Replicas), isBack)
+	const most = 8
+	former := append(slices.DeleteFunc(slices.Clone(s.FormerReplicas), isBack), lost...)
+	s.Replicas, s.FormerReplicas = healthy, former[max(len(former)-most, 0):]
+	if len(lost) > 0 {
+		s.ReplicaLostAt, s.OrphanedUntil = lostAt, lostAt+lease
+		if o.Now-s.SeenAt > idle {
+			s.OrphanedUntil = o.Now + BriefPause
+		}
+	}
+	if len(healthy) > 0 {
+		s.OrphanedUntil = 0
+	}
+}
+
+// watchSentinels counts those that reach the server. While half of them do, the others
+// cannot elect a leader to replace it, so only a planned failover can; and then they say so.
+func (s *State) watchSentinels(o *Observation) {
+	s.Sentinels = max(s.Sentinels, o.Sentinels)
+	var ages []time.Duration
+	for _, h := range o.Hellos {
+		if ages = append(ages, h.Age); slices.Contains(s.FormerReplicas, h.Primary) {
+			s.DeposedAt = max(s.DeposedAt, o.Now-h.Age)
+		}
+	}
+	if half := (s.Sentinels + 1) / 2; half > 0 && len(ages) >= half {
+		slices.Sort(ages)
+		s.ConfirmedAt = max(s.ConfirmedAt, o.Now-ages[half-1])
+	}
+}
