@@ -18,7 +18,7 @@ const (
 	// OutagePoll is the pace at which a waiter asks a store that is failing.
 	OutagePoll = 200 * time.Millisecond
 	// pauseWait is how long a try waits for a store that has paused its grants.
-	pauseWait = driver.WaiterLife + 100*time.Millisecond
+	pauseWait = driver.MaxPause + driver.DefaultLease
 )
 
 // A claim is a request for one name, and what its answers imply for the clean-up.
@@ -80,7 +80,7 @@ func (c *Call) abandon(k *claim) {
 	}
 }
 
-// try waits for no holder, but does wait out a short pause of the store.
+// try waits for no holder, but does wait out a pause of the store.
 func (c *Call) try(ctx context.Context, k *claim) error {
 	for patience := pauseWait; ; {
 		status, err := c.askFirst(ctx, k)
@@ -89,10 +89,12 @@ func (c *Call) try(ctx context.Context, k *claim) error {
 			return err
 		case status.Pause == 0:
 			return &Busy{status.Holders}
-		case status.Pause > patience || !c.sleep(ctx, status.Pause):
+		}
+		// It asks again on the way, since the pause may end early or turn out to be a fault.
+		nap := min(status.Pause, driver.Heartbeat)
+		if patience -= nap; status.Pause > patience || !c.sleep(ctx, nap) {
 			return paused(&status)
 		}
-		patience -= status.Pause
 	}
 }
 
