@@ -18,27 +18,27 @@ import (
 )
 
 const (
-	// linger is for how long after its request began a cancelled caller still waits
+	// Linger is for how long after its request began a cancelled caller still waits
 	// for the result. A known outcome is much cheaper to undo.
-	linger = 15 * time.Millisecond
+	Linger = 15 * time.Millisecond
 	// maxIdle is how many goroutines wait for more work.
 	maxIdle = 2
 )
 
-// A Config describes one stream of requests. Room, Inline and Conflicts are called
+// A Config describes one stream of requests. Room and Conflicts are called
 // under the Committer's mutex, and must not block.
 type Config[T comparable] struct {
 	// Commit sends the items, and records each one's result in it. It may reorder
-	// them, and must take bounded time. ctx ends only where Inline allowed that.
+	// them, and must take bounded time. ctx ends only if Interruptible is set.
 	Commit func(ctx context.Context, batch []T)
 	// MaxBatch is the most items in one request.
 	MaxBatch int
 	// Room reports whether to start another request. It must if none is in flight.
 	Room func(Load) bool
 
-	// Inline, if set, reports whether a caller that can be cancelled may run Commit
-	// on its own goroutine and context, which saves two thread wake-ups.
-	Inline func(Load) bool
+	// Interruptible says that Commit returns soon after its context ends. A lone caller that
+	// can be cancelled then runs it on its own goroutine, which saves two thread wake-ups.
+	Interruptible bool
 	// Conflicts, if set, reports whether two items must not share a request.
 	Conflicts func(a, b T) bool
 	// Closed, if set, lets a few idle goroutines stay until it is closed. Their
@@ -87,9 +87,8 @@ func (c *Committer[T]) now() time.Duration { return time.Since(c.epoch) }
 
 // Do returns nil once Commit has had the item. Any error is as for [Ticket.Wait].
 func (c *Committer[T]) Do(ctx context.Context, item T) error {
-	now, inline := c.now(), ctx.Done() == nil
+	now, inline := c.now(), c.config.Interruptible || ctx.Done() == nil
 	c.mu.Lock()
-	inline = c.config.Inline != nil && c.config.Inline(c.load(now)) || inline
 	room := c.reserve(now)
 	if room && inline && len(c.waiting) == 0 {
 		c.mu.Unlock()
@@ -148,7 +147,7 @@ func (t Ticket[T]) Wait(ctx context.Context) error {
 	}
 	select {
 	case <-b.done:
-	case <-time.After(b.began + linger - c.now()):
+	case <-time.After(b.began + Linger - c.now()):
 	}
 	select {
 	case <-b.done:

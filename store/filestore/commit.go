@@ -103,9 +103,9 @@ func (b *backend) enter(name string) *nameState {
 		state = &nameState{}
 		state.wanted, state.drop = context.WithCancel(context.Background())
 		state.committer = groupcommit.New(groupcommit.Config[*call]{
-			MaxBatch: maxBatch,
-			Room:     groupcommit.UpTo(1),
-			Inline:   func(groupcommit.Load) bool { return true },
+			MaxBatch:      maxBatch,
+			Room:          groupcommit.UpTo(1),
+			Interruptible: true,
 			Commit: func(ctx context.Context, calls []*call) {
 				if ctx.Done() == nil {
 					ctx = state.wanted

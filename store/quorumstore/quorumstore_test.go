@@ -50,7 +50,7 @@ func conform(t *testing.T, servers []*testenv.Redis, url string) {
 				keys, err := server.Client().Keys(t.Context(), prefixOf(s)+"*").Result()
 				must(t, err)
 				for _, key := range keys {
-					if !strings.HasSuffix(key, "\xffstate") {
+					if !strings.HasSuffix(key, "\xffstate") && !strings.HasSuffix(key, "\xffguard") {
 						n++
 					}
 				}

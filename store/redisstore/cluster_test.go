@@ -85,7 +85,7 @@ func TestClusterWaitsOnTheNodeThatWrote(t *testing.T) {
 		}
 	}
 	c.CutReplication(c.Replicas(c.Nodes[0])[0])
-	_, err := client.TryLock(t.Context(), clusterNames[0])
+	_, err := client.TryLock(t.Context(), clusterNames[0], baton.Wait(2*time.Second))
 	wantErr(t, err, baton.ErrUnavailable)
 	cycle(t, client, clusterNames[1])
 }

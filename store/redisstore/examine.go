@@ -80,17 +80,21 @@ func (s *session) examineReplicas(info *redis.InfoCmd) driver.Finding {
 			online++
 		}
 	}
+	demanded := -1
+	if s.settings.Replicas != nil {
+		demanded = *s.settings.Replicas
+	}
 	switch {
-	case online < s.replicas:
-		return checkup.Warning("replicas", fmt.Sprintf("%d online, and %d are demanded", online, s.replicas), "bring the others back, or lower replicas=")
+	case online < demanded:
+		return checkup.Warning("replicas", fmt.Sprintf("%d online, and %d are demanded", online, demanded), "bring the others back, or lower replicas=")
 	case online == 0:
 		return checkup.Fine("replicas", "none, so there is no failover")
-	case s.replicas == 0:
+	case demanded == 0:
 		return checkup.Warning("replicas", fmt.Sprintf("%d online but not waited for, so a failover can let two holders in", online), "remove replicas=0")
-	case s.replicas == anyReplica && s.skipChecks:
+	case demanded < 0 && !s.checked:
 		return checkup.Warning("replicas", fmt.Sprintf("%d online but not seen, so a failover can let two holders in", online), "add replicas=1")
 	}
-	return checkup.Fine("replicas", fmt.Sprintf("%d online, and grants wait for %d", online, max(s.replicas, 1)))
+	return checkup.Fine("replicas", fmt.Sprintf("%d online, and grants wait for %d", online, max(demanded, 1)))
 }
 
 func examinePersistence(info *redis.InfoCmd) driver.Finding {

@@ -23,36 +23,33 @@ const (
 )
 
 func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error) {
-	o := s.newInspection(name)
-	if err := s.do(ctx, o); err != nil {
-		return driver.Queue{}, err
-	}
-	defer spareOps.Put(o)
-	return parseQueue(name, o.rest), nil
+	queues, err := s.read(ctx, []string{name})
+	return queues[0], err
 }
 
 // read returns the queues of the names, in a few calls to each node.
 func (s *session) read(ctx context.Context, names []string) (queues []driver.Queue, failure error) {
-	s.doTogether(ctx, len(names),
-		func(i int) (*op, error) { return s.newInspection(names[i]), nil },
-		func(i int, o *op, err error) {
-			if failure = cmp.Or(failure, err); failure == nil {
-				queues = append(queues, parseQueue(names[i], o.rest))
-			}
-		})
+	ops, queues := make([]*op, len(names)), make([]driver.Queue, len(names))
+	for i, name := range names {
+		ops[i] = s.newOp(inspect, &driver.Claim{Name: name})
+	}
+	s.do(ctx, ops...)
+	for i, o := range ops {
+		if o.gaveUp == nil {
+			queues[i] = parseQueue(names[i], o.rest)
+		}
+		failure = cmp.Or(failure, o.finish())
+	}
 	return queues, failure
 }
 
-// parseQueue reads an outcome of inspect.lua.
+// parseQueue reads an inspection: the time, the TTL of what another library has in the key
+// or -2, baton's holders, and the members of the queue key with their scores.
 func parseQueue(name string, lock fields) driver.Queue {
-	q, now := driver.Queue{Name: name}, lock.int(0)
-	if ttl := lock.int(1); ttl != -2 {
-		var ours bool
-		if q.Holders, ours = parseHolders(name, lock.text(2), now, ttl); !ours {
-			q.Holders = foreignHolder(name, ttl)
-		} else if lock.int(4) > 0 {
-			q.Holders = append(q.Holders, foreignHolder(name, ttl)...)
-		}
+	now := lock.int(0)
+	q := driver.Queue{Name: name, Holders: parseHolders(name, lock.text(2), now)}
+	if ttl := lock.int(1); ttl != -2 && len(lock) > 0 {
+		q.Holders = append(q.Holders, foreignHolder(name, ttl)...)
 	}
 	alive := map[string]bool{}
 	members := lock.array(3)
@@ -116,14 +113,14 @@ func (s *session) scan(ctx context.Context, prefix string) iter.Seq2[[]string, e
 			}
 		}
 		if err != nil {
-			yield(nil, driver.Unavailable(err))
+			yield(nil, s.diagnose(err))
 		}
 	}
 }
 
 func (s *session) primaries(ctx context.Context) (primaries []*redis.Client, err error) {
 	if s.only != nil {
-		return []*redis.Client{s.only.patient.rdb}, nil
+		return []*redis.Client{s.only.rdb}, nil
 	}
 	var mu sync.Mutex
 	err = s.rdb.(*redis.ClusterClient).ForEachMaster(ctx, func(_ context.Context, rdb *redis.Client) error {

@@ -45,7 +45,13 @@ func (k keyspace) tag(lockKey []byte) string {
 	return slotTags()[slot(lockKey)]
 }
 
-func (k keyspace) state(tag string) string { return k.prefix + tag + "\xffstate" }
+// state is the key of the guard's state.
+func (k keyspace) state(tag string) string { return k.prefix + tag + "\xffguard" }
+
+// fence is the key of the fence counter. Redisson's layout has none, and only needs a key to write.
+func (k keyspace) fence(tag string, redisson bool) string {
+	return k.prefix + tag + pick(redisson, "\xffwrite", "\xffstate")
+}
 
 func (k keyspace) appendQueue(b []byte, tag, name string) []byte {
 	b = append(append(b, k.prefix...), tag...)

@@ -37,16 +37,14 @@ func TestEvictionLetsNoSecondHolderIn(t *testing.T) {
 		must(t, admin.ConfigSet(ctx, "maxmemory", "64mb").Err())
 		for _, c := range []*baton.Client{rival, connect(t, server.URL())} {
 			_, err := c.Lock(ctx, "a", baton.Wait(time.Second))
-			wantUnsafe(t, err, policy, "noeviction")
+			if wantErr(t, err, baton.ErrUnavailable); !strings.Contains(err.Error(), policy) {
+				t.Errorf("%q does not name the policy", err)
+			}
 		}
 		wantLoss(t, h)
 
-		var next *baton.Hold
-		testenv.Eventually(t, patience, "grants to resume", func() bool {
-			time.Sleep(200 * time.Millisecond)
-			next, _ = rival.TryLock(ctx, "a")
-			return next != nil
-		})
+		next, err := rival.TryLock(ctx, "a")
+		must(t, err)
 		if next.Fence() <= h.Fence() {
 			t.Errorf("fence %d follows %d", next.Fence(), h.Fence())
 		}

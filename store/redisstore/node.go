@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,194 +12,250 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/groupcommit"
 	"github.com/batonlock/baton/internal/times"
+	"github.com/batonlock/baton/store/redisstore/internal/guard"
+)
+
+const (
+	// maxBatch bounds how long one call keeps Redis from its other clients, and
+	// lets Redis run one batch while the client wakes the callers of another.
+	maxBatch = 96
+	// Two calls in flight keep a near server and its client busy, and a third does
+	// if it has worthSending operations. A far server gets one more for each
+	// perCall of its round trip, within the size of the program's own pool.
+	minInFlight  = 2
+	maxInFlight  = 48
+	worthSending = 32
+	perCall      = 60 * time.Microsecond
+	// stalled is the time after which the calls in flight no longer hold back
+	// another, since their connections may be dead.
+	stalled = 50 * time.Millisecond
 )
 
 // A node is one primary, as one session knows it.
 type node struct {
-	requests, extensions, inspections *batcher
-	session                           *session
-	patient                           link
-	plain, sharded                    *subscriber // in a Cluster
-	hasty                             link        // for a caller that waits in go-redis though it can be cancelled
+	session *session
+	rdb     *redis.Client // the program's: for its options, pub/sub and SCAN
+	timeout time.Duration
+	pool    pool
+	// Renewals have calls of their own, so that no crowd of callers can delay them.
+	requests, renewals *groupcommit.Committer[*op]
+	plain, sharded     *subscriber // in a Cluster
+	sentinels          sentinels
 
-	view    atomic.Pointer[view]
-	lastTag atomic.Pointer[string]
-	scouted atomic.Int64 // the clock when a call last went without the voucher
+	view       atomic.Pointer[view]
+	usedAt     atomic.Int64 // Unix seconds
+	monitoring atomic.Bool
+	observing  atomic.Int32
 }
 
 func newNode(s *session, rdb *redis.Client) *node {
-	n := &node{session: s, plain: newSubscriber(s.open, rdb, false), sharded: newSubscriber(s.open, rdb, true)}
-	n.patient.init(s.open, rdb, callTimeout)
-	n.hasty.init(s.open, rdb, hotTimeout)
-	n.requests, n.extensions, n.inspections = newBatcher(s.open, n.send), newBatcher(s.open, n.send), newBatcher(s.open, n.send)
-	n.view.Store(s.newView(facts{run: noRun, voucher: noVoucher}))
+	n := &node{session: s, rdb: rdb, timeout: callTimeout}
+	if t := rdb.Options().ReadTimeout; t > 0 {
+		n.timeout = min(t, callTimeout)
+	}
+	n.pool.connect, n.pool.dials = n.connect, make(chan struct{}, maxDials)
+	n.plain, n.sharded = newSubscriber(s.open, rdb, plainChannels), newSubscriber(s.open, rdb, shardedChannels)
+	n.sentinels.subscriber = newSubscriber(s.open, rdb, patterns)
+	most := min(max(rdb.Options().PoolSize, 2*minInFlight), maxInFlight)
+	config := groupcommit.Config[*op]{
+		Commit: n.send, MaxBatch: maxBatch, Interruptible: true,
+		Room: func(l groupcommit.Load) bool {
+			return l.InFlight < min(minInFlight+int(l.RoundTrip/perCall), most) || l.SinceLast > stalled ||
+				l.InFlight == minInFlight && l.Waiting >= worthSending
+		},
+		Closed: s.open.Done(),
+	}
+	n.requests, n.renewals = groupcommit.New(config), groupcommit.New(config)
 	return n
 }
 
-// batcher returns where an operation waits for its call. Renewals and inspections
-// share one only with their like.
-func (n *node) batcher(o *op) *batcher {
-	switch o.kind {
-	case renew:
-		return n.extensions
-	case inspect:
-		return n.inspections
-	}
-	return n.requests
+func (n *node) committer(o *op) *groupcommit.Committer[*op] {
+	return pick(o.action == renew, n.renewals, n.requests)
 }
 
-// once is a command that go-redis must not resend. Only the baton client does
-// that, since it must know that an outcome was in doubt.
-type once struct{ *redis.Cmd }
+// Why an operation that has run must be sent again.
+var (
+	errOutdated = fmt.Errorf("%w: the state of Redis keeps changing", driver.ErrUnavailable)
+	errNoScript = fmt.Errorf("%w: Redis keeps forgetting its scripts", driver.ErrUnavailable)
+)
 
-func (once) NoRetry() bool { return true }
+// An undecided error is likely to pass within seconds, so the operation waits for that.
+type undecided struct{ error }
 
-// A call is the script call for the operations in one slot.
-type call struct {
-	ops []*op
-	cmd *redis.Cmd
-}
+func (u undecided) Unwrap() error { return u.error }
 
-// send runs the operations, and sets their results.
-func (n *node) send(ops []*op, hasty bool) {
-	if len(ops) == 1 || n.session.layout != (ownLayout{}) {
-		n.run(ops, hasty)
+// send runs the operations in one round trip, and sets their results.
+func (n *node) send(ctx context.Context, ops []*op) {
+	c, v, err := n.ready(ctx)
+	if err != nil {
+		for _, o := range ops {
+			o.result = result{err: err}
+		}
 		return
 	}
-	distinct, twins := splitTwins(ops)
-	n.run(distinct, hasty)
-	var unanswered []*op
-	for _, t := range twins {
-		if !t.infer() {
-			unanswered = append(unanswered, t.op)
+	sent := time.Now()
+	verdict := v.judge(sent, n.session)
+	n.use(sent)
+
+	// One script call serves each run of like operations.
+	slices.SortStableFunc(ops, compareCalls)
+	cmds, runs := make([]redis.Cmder, 0, 4), make([][]*op, 0, 2)
+	var header any
+	load := slices.ContainsFunc(ops, func(o *op) bool { return errors.Is(o.err, errNoScript) })
+	for start, end := 0, 1; start < len(ops); end++ {
+		if end < len(ops) && compareCalls(ops[start], ops[end]) == 0 {
+			continue
 		}
+		run := ops[start:end]
+		if start == 0 || run[0].action != ops[start-1].action {
+			header = n.session.header(run[0].action, verdict)
+		}
+		cmds = append(cmds, redis.NewCmd(ctx, n.session.arguments(run, verdict, header, load && start == 0)...))
+		runs, start = append(runs, run), end
 	}
-	if len(unanswered) > 0 {
-		n.run(unanswered, hasty)
+	checks := n.checksFor(ctx, ops, v, verdict)
+	c.do(ctx, n.timeout, checks.appendTo(cmds)...)
+
+	outdated, unacknowledged := checks.verify(v, verdict)
+	if checks.revision != nil && isRefusal(checks.revision.Err()) {
+		outdated = n.session.diagnose(checks.revision.Err())
 	}
+	for i, run := range runs {
+		for _, o := range run {
+			o.result = result{sent: sent, verdict: verdict}
+		}
+		reply, err := cmds[i].(*redis.Cmd).Result()
+		if err != nil {
+			err = n.failed(ctx, c, v, err)
+			for _, o := range run {
+				o.err = err
+			}
+			continue
+		}
+		notifications := decode(reply, run)
+		for _, o := range run {
+			o.judge(outdated, unacknowledged)
+		}
+		defer n.session.hear(notifications)
+	}
+	n.pool.put(c)
 }
 
-// run sends every operation, in one round trip.
-func (n *node) run(ops []*op, hasty bool) {
-	calls := make([]call, 0, 1)
-	if n.session.keys.cluster {
-		if tag := ops[0].tag; ops[0].kind != inspect {
-			n.lastTag.Store(&tag)
-		}
-		slices.SortStableFunc(ops, func(a, b *op) int { return strings.Compare(a.tag, b.tag) })
-	}
-	for start, i := 0, 1; i <= len(ops); i++ {
-		if i == len(ops) || ops[i].tag != ops[start].tag {
-			calls = append(calls, call{ops: plainFirst(ops[start:i])})
-			start = i
-		}
-	}
-	n.exchange(calls, false, hasty)
-
-	// NOSCRIPT means that nothing ran.
-	calls = slices.DeleteFunc(calls, func(c call) bool { return c.cmd.Err() == nil || !redis.HasErrorPrefix(c.cmd.Err(), "NOSCRIPT") })
-	if len(calls) > 0 {
-		n.exchange(calls, true, hasty)
-	}
-}
-
-// exchange makes the calls on one connection. WAIT must follow on that very
-// connection: on any other it reports success for writes that it never saw.
-func (n *node) exchange(calls []call, load, hasty bool) {
-	v, l := n.view.Load(), &n.patient
-	if hasty {
-		l = &n.hasty
-	}
-	acks, sent := n.acksFor(calls, v), time.Now()
-	ctx := l.context(sent)
-	scout := n.scout(calls)
-	for i := range calls {
-		v := v
-		if i == scout {
-			v = v.unvouched()
-		}
-		calls[i].cmd = redis.NewCmd(ctx, n.session.arguments(calls[i].ops, v, load && i == 0)...)
-	}
-	unacknowledged := errResend
-	if len(calls) == 1 && acks == 0 {
-		_ = l.rdb.Process(ctx, once{calls[0].cmd}) // the command has the error
-	} else {
-		pipe := l.rdb.Pipeline()
-		for _, c := range calls {
-			_ = pipe.Process(ctx, once{c.cmd})
-		}
-		var acked *redis.Cmd
-		if acks > 0 {
-			acked = pipe.Do(ctx, "wait", acks, max(times.Millis(l.timeout/3), 1))
-		}
-		_, _ = pipe.Exec(ctx) // each command has its error
-		if acks > 0 {
-			unacknowledged = checkAcks(acked, acks)
-		}
-	}
-	for _, c := range calls {
-		n.deliver(c, v, sent, unacknowledged)
-	}
-}
-
-// acksFor returns how many replicas must acknowledge the calls.
-func (n *node) acksFor(calls []call, v *view) int {
-	acks := n.session.replicas
-	if acks == anyReplica {
-		acks = int(flag(v.replicated))
-	}
-	relied := func(o *op) bool { return o.kind.acquires() || o.kind == renew }
-	if acks == 0 || !slices.ContainsFunc(calls, func(c call) bool { return slices.ContainsFunc(c.ops, relied) }) {
-		return 0
-	}
-	return acks
-}
-
-func checkAcks(acked *redis.Cmd, want int) error {
-	got, err := acked.Int()
-	var refusal redis.Error
+// failed acts on the error of a command, and returns the operation's.
+func (n *node) failed(ctx context.Context, c *conn, v *view, err error) error {
 	switch {
-	case errors.As(err, &refusal) && (redis.IsPermissionError(err) || strings.Contains(err.Error(), "unknown command")):
+	case redis.HasErrorPrefix(err, "NOSCRIPT"):
+		v.outdated.Store(true) // behind a proxy, this is the only sign of a restart
+		return errNoScript
+	case c.socket.closed.Load() && ctx.Err() != nil:
+		return driver.Unavailable(ctx.Err())
+	case c.socket.closed.Load():
+		n.pool.closeIdle(0) // they have probably shared its fate
+	}
+	v.outdated.Store(true)
+	return n.session.diagnose(err)
+}
+
+// judge decides whether the outcome counts. outdated and unacknowledged are from checks.verify.
+func (o *op) judge(outdated, unacknowledged error) {
+	v := o.verdict
+	if o.action.releases() {
+		if o.code == "absent" && o.released != "" {
+			o.code = o.released
+		} else if o.code != "absent" {
+			o.released = o.code
+		}
+		if errors.Is(outdated, errUnchecked) && (o.code != "absent" || o.action == abandon || o.action == abandonUnsure) {
+			outdated = nil
+		}
+	}
+	refused := o.action.acquires() && o.code != "granted"
+	switch {
+	case o.err != nil || o.action == inspect:
+	case outdated != nil:
+		o.err = outdated
+	case v.Stop != nil && errors.Is(v.Stop, driver.ErrUnsafe):
+		o.err = pick(o.action.releases(), nil, v.Stop) // nothing can have been granted, but let go all the same
+	case v.Stop != nil:
+		o.err = undecided{v.Stop}
+	case refused && v.Unsafe != nil:
+		o.err = v.Unsafe
+	case !refused:
+		o.err = unacknowledged
+	}
+}
+
+// checks follow the scripts on their connection, and show whether the verdict still stood.
+type checks struct {
+	revision, stats *redis.StringCmd
+	acks            *redis.IntCmd
+	skipped         bool
+}
+
+var errUnchecked = fmt.Errorf("%w", errOutdated)
+
+func (n *node) checksFor(ctx context.Context, ops []*op, v *view, verdict *guard.Verdict) (c checks) {
+	if !slices.ContainsFunc(ops, func(o *op) bool { return o.action != inspect }) {
+		return c
+	}
+	if verdict.Acks > 0 {
+		c.acks = redis.NewIntCmd(ctx, "wait", verdict.Acks, max(times.Millis(n.timeout/3), 1))
+	}
+	// A release that finds its claim needs no check. One that does not is sent again.
+	c.skipped = v.state != nil && !slices.ContainsFunc(ops, func(o *op) bool { return o.resent || !o.action.releases() })
+	if v.state == nil || c.skipped {
+		return c
+	}
+	if n.session.redisson { // whose users need not be allowed GETRANGE
+		c.revision = redis.NewStringCmd(ctx, "get", v.key)
+	} else {
+		c.revision = redis.NewStringCmd(ctx, "getrange", v.key, 0, revisionLen-1)
+	}
+	if guard.CanEvict(v.state.Policy) && slices.ContainsFunc(ops, func(o *op) bool { return o.action.acquires() }) {
+		c.stats = redis.NewStringCmd(ctx, "info", "stats")
+	}
+	return c
+}
+
+func (c *checks) appendTo(cmds []redis.Cmder) []redis.Cmder {
+	if c.revision != nil {
+		cmds = append(cmds, c.revision)
+	}
+	if c.stats != nil {
+		cmds = append(cmds, c.stats)
+	}
+	if c.acks != nil {
+		cmds = append(cmds, c.acks)
+	}
+	return cmds
+}
+
+// verify returns an error if v no longer described the server, and another if too few
+// replicas have the changes. Either makes the next request observe the server first.
+func (c *checks) verify(v *view, verdict *guard.Verdict) (outdated, unacknowledged error) {
+	if c.revision != nil && !strings.HasPrefix(c.revision.Val(), v.revision) || c.stats != nil && v.hasEvicted(info(c.stats.Val())) {
+		outdated = errOutdated
+	}
+	if c.acks != nil {
+		unacknowledged = checkAcks(c.acks, verdict.Acks, v.supervised)
+	}
+	if outdated != nil || unacknowledged != nil {
+		v.outdated.Store(true)
+	}
+	return pick(c.skipped, errUnchecked, outdated), unacknowledged
+}
+
+func checkAcks(acks *redis.IntCmd, want int, supervised bool) error {
+	switch got, err := acks.Result(); {
+	case isRefusal(err):
 		return fmt.Errorf("%w: WAIT is refused, so a failover could lose a lock: grant +wait, or waive the check with replicas=0 (redisstore.Replicas)", driver.ErrUnsafe)
 	case err != nil:
 		return driver.Unavailable(err)
-	case got < want:
-		return fmt.Errorf("%w: %d of %d replicas acknowledged in time", driver.ErrUnavailable, got, want)
+	case got < int64(want):
+		err = fmt.Errorf("%w: %d of %d replicas acknowledged in time", driver.ErrUnavailable, got, want)
+		return pick[error](supervised, undecided{err}, err) // the guard soon does without a stalled one
 	}
 	return nil
-}
-
-// deliver sets the results of one call. unacknowledged is what becomes of its
-// grants and renewals if they need a replica.
-func (n *node) deliver(c call, v *view, sent time.Time, unacknowledged error) {
-	for _, o := range c.ops {
-		o.result = result{sent: sent}
-	}
-	var a *answer
-	reply, err := c.cmd.Result()
-	if err == nil {
-		a, err = decode(reply, v, c.ops)
-	}
-	if err != nil {
-		for _, o := range c.ops {
-			o.result = result{err: driver.Unavailable(err)}
-		}
-		return
-	}
-	n.learn(a)
-	s := n.session
-	needsReplica := s.replicas > 0 || s.replicas == anyReplica && a.replicated
-	for _, o := range c.ops {
-		o.call = a
-		switch {
-		case o.kind == renew && a.fence == 0:
-			o.err = a.unsafe()
-		case o.kind == renew && a.gate == "deposed":
-			o.err = driver.Unavailable(errors.New(pauseReasons[a.gate]))
-		case needsReplica && o.holds():
-			o.err = unacknowledged
-		}
-	}
-	s.hear(a.word)
 }

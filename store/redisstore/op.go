@@ -1,45 +1,75 @@
 package redisstore
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/times"
+	"github.com/batonlock/baton/store/redisstore/internal/guard"
 )
 
-// A kind is an operation's letter in the script's first argument.
-type kind byte
+// An action is a verb of the scripts, a space, and its options, each after a comma.
+type action string
 
 const (
-	try           kind = 'a' // these two are exclusive, with no minimum hold
-	wait          kind = 'w'
-	tryAny        kind = 'A'
-	waitAny       kind = 'W'
-	release       kind = 'r'
-	releaseUnsure kind = 'R'
-	abandon       kind = 'u'
-	abandonUnsure kind = 'U'
-	renew         kind = 'n'
-	downgrade     kind = 'd'
-	setFence      kind = 'f'
-	revoke        kind = 'v'
-	revokeNow     kind = 'V'
-	inspect       kind = 'i' // has a script of its own
-	probe         kind = 0   // a call with no operations, which only runs the guard
+	try           action = "acquire "
+	wait          action = "acquire ,queue"
+	release       action = "release "
+	releaseUnsure action = "release ,unsure"
+	abandon       action = "release ,unused"
+	abandonUnsure action = "release ,unused,unsure"
+	renew         action = "renew "
+	downgrade     action = "downgrade "
+	revoke        action = "revoke "
+	revokeNow     action = "revoke ,immediately"
+	setFence      action = "setFence "
+	inspect       action = "inspect "
 )
 
-func (k kind) acquires() bool { return k == try || k == wait || k == tryAny || k == waitAny }
+func (a action) acquires() bool { return a == try || a == wait }
+func (a action) releases() bool { return strings.HasPrefix(string(a), string(release)) }
 
-// An op is one operation on one lock. Its sender fills in the result.
+func releaseAction(how driver.Leave) action {
+	return pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
+}
+
+func pick[T any](first bool, a, b T) T {
+	if first {
+		return a
+	}
+	return b
+}
+
+// An op is one action on one claim.
 type op struct {
-	kind                          kind
-	tag                           string // of its slot
-	lock, helper, counter, record argument
-	text                          []byte // the memory behind those four
-	terms                         string // of a renewal
-	life                          int64  // in ms, that an acquire or renewal asks for
+	action                         action
+	tag                            string // of its slot
+	lock, helper, counter, request argument
+	text                           []byte        // the memory behind those four
+	term                           time.Duration // the longer of its life and its minimum hold
+	// fast selects a fast path of main.lua: -1 for a release, the life in ms for an acquire.
+	fast int64
 
+	released string // the outcome of an earlier attempt that found the claim, but did not count yet
+	resent   bool   // it was sent before
+	gaveUp   error  // its caller no longer waits, and result may still be written
 	result
+}
+
+type result struct {
+	err     error
+	sent    time.Time
+	code    string
+	fence   int64
+	rest    fields // what follows the code
+	verdict *guard.Verdict
 }
 
 // An argument is bytes that go-redis can send without an allocation, since a
@@ -49,121 +79,142 @@ type argument []byte
 func (a *argument) MarshalBinary() ([]byte, error) { return *a, nil }
 func (a *argument) String() string                 { return string(*a) }
 
-// spareOps has operations for reuse, which spares a busy client much of its
-// garbage. One that failed may still be in flight, and is not put back.
+// spareOps has operations for reuse, which spares a busy client much of its garbage.
 var spareOps = sync.Pool{New: func() any { return new(op) }}
 
-func (s *session) newOp(k kind, c *driver.Claim) *op {
+func (s *session) newOp(a action, c *driver.Claim) *op {
 	o := spareOps.Get().(*op)
 	b := s.keys.appendLock(o.text[:0], c.Name)
-	*o = op{kind: k, lock: b, tag: s.keys.tag(b)}
-	b = s.layout.appendHelper(b, s.keys, o.tag, c)
-	o.helper = b[len(o.lock):]
-	b = s.layout.appendCounter(b, s.keys, c.Name)
-	o.counter = b[len(o.lock)+len(o.helper):]
+	*o = op{action: a, lock: b, tag: s.keys.tag(b), term: max(c.Life, c.MinHold)}
+	if s.redisson && a != inspect {
+		o.gaveUp = admitToRedisson(s.keys, c)
+		b = append(b, sideKey(s.keys, c)...)
+		o.helper = b[len(o.lock):]
+		b = append(b, counterKey(s.keys, c.Name)...)
+		o.counter = b[len(o.lock)+len(o.helper):]
+	} else {
+		b = s.keys.appendQueue(b, o.tag, c.Name)
+		o.helper = b[len(o.lock):]
+	}
 	keys := len(b)
-	b = appendRecord(b, c, s.id)
-	if !k.acquires() {
-		b = appendFence(b, c.Fence)
+	if a != inspect {
+		b = appendRecord(b, c, s.id)
 	}
-	o.record, o.text = b[keys:], b
+	if !a.acquires() {
+		b = appendNumber(b, c.Fence)
+	}
+	o.request, o.text = b[keys:], b
+	if !s.redisson && c.Mode == driver.Exclusive && c.MinHold == 0 && (a.acquires() || a == release) {
+		o.fast = pick(a == release, -1, times.Millis(c.Life))
+	}
 	return o
 }
 
-func (s *session) newAcquire(c *driver.Claim, queue bool) *op {
-	plain := c.Mode == driver.Exclusive && c.MinHold == 0
-	o := s.newOp(pick(plain, pick(queue, wait, try), pick(queue, waitAny, tryAny)), c)
-	o.life = times.Millis(c.Life)
-	return o
-}
-
-// newInspection has the queue key in every layout, since that is in the lock's
-// slot whatever the name.
-func (s *session) newInspection(name string) *op {
-	o := spareOps.Get().(*op)
-	b := s.keys.appendLock(o.text[:0], name)
-	*o = op{kind: inspect, lock: b, tag: s.keys.tag(b)}
-	o.text = s.keys.appendQueue(b, o.tag, name)
-	o.helper = o.text[len(o.lock):]
-	return o
-}
-
-func releaseKind(how driver.Leave) kind {
-	return pick(how.Unused, pick(how.Unsure, abandonUnsure, abandon), pick(how.Unsure, releaseUnsure, release))
-}
-
-func pick(first bool, a, b kind) kind {
-	if first {
-		return a
+// finish returns the operation's error. o must not be used afterwards.
+func (o *op) finish() error {
+	if o.gaveUp != nil && o.resent && errors.Is(o.gaveUp, driver.ErrNotSent) {
+		return driver.Unavailable(pick(errors.Is(o.gaveUp, context.Canceled), context.Canceled, context.DeadlineExceeded))
+	} else if o.gaveUp != nil {
+		return o.gaveUp
 	}
-	return b
+	defer spareOps.Put(o)
+	if o.sent.IsZero() && !o.resent && errors.Is(o.err, driver.ErrUnavailable) {
+		return notSent{o.err}
+	}
+	if o.err != nil {
+		return o.err
+	}
+	return codeErrors[o.code]
 }
 
-// plainFirst orders the operations as the script wants them.
-func plainFirst(ops []*op) []*op {
-	next := 0
-	for _, kinds := range [][2]kind{{release, release}, {try, wait}, {setFence, setFence}} {
-		for i := next; i < len(ops); i++ {
-			if k := ops[i].kind; k == kinds[0] || k == kinds[1] {
-				ops[next], ops[i] = ops[i], ops[next]
-				next++
-			}
-		}
-	}
-	return ops
+// notSent makes an error match driver.ErrNotSent too, and keeps its text.
+type notSent struct{ error }
+
+func (e notSent) Unwrap() []error { return []error{e.error, driver.ErrNotSent} }
+
+var codeErrors = map[string]error{
+	"lost":    fmt.Errorf("%w: Redis no longer has it", driver.ErrLost),
+	"revoked": driver.ErrRevoked,
+	"absent":  driver.ErrNotHeld,
+	"mixed":   errMixed,
+	"full":    fmt.Errorf("%w: Redis is out of memory: free some, or raise maxmemory", driver.ErrUnsafe),
 }
 
-// arguments returns the script call for operations in one slot, as batch.lua describes it.
-func (s *session) arguments(ops []*op, v *view, load bool) []any {
-	state, first := s.keys.state(ops[0].tag), ops[0].kind
-	if first == probe {
-		ops = nil
+// compareCalls is zero for operations that can share a script call. Releases come first, since
+// they may free what an acquire wants.
+func compareCalls(a, b *op) int {
+	if a.tag == b.tag && a.action == b.action && a.fast == b.fast {
+		return 0
 	}
-	args := make([]any, 0, 7+3*len(ops))
-	switch batchScript, inspectScript := s.layout.scripts(); {
-	case first == inspect:
-		args = append(args, "eval", inspectScript)
-	case load:
-		args = append(args, "eval", batchScript.source)
-	default:
-		args = append(args, "evalsha", batchScript.sha)
-	}
-	args = append(args, nil, state) // the number of keys is still to come
+	return cmp.Or(strings.Compare(a.tag, b.tag), strings.Compare(string(b.action), string(a.action)), cmp.Compare(a.fast, b.fast))
+}
 
-	kinds := make([]byte, len(ops))
-	var life any = ""
-	common := int64(-1)
-	for i, o := range ops {
+// header returns the first argument of the scripts, as batch.lua reads it.
+func (s *session) header(a action, v *guard.Verdict) string {
+	maxTerm := "999999999999999"
+	if term, limited := v.MaxTerm(); limited {
+		maxTerm = strconv.FormatInt(term.Milliseconds(), 10)
+	}
+	return string(a) + pick(v.Restore, ",restore", "") + pick(v.Acks == 0 && !v.NeedsSentinels, ",unreplicated", "") +
+		pick(s.keys.cluster && s.redisson, ",cluster ", " ") + maxTerm + s.address
+}
+
+// arguments returns the script call for operations that can share one.
+func (s *session) arguments(ops []*op, v *guard.Verdict, header any, load bool) []any {
+	first, script, fast := ops[0], pick(s.redisson, redissonScript, mainScript), ops[0].fast
+	if maxTerm, limited := v.MaxTerm(); limited && first.term > maxTerm || v.Restore {
+		fast = 0
+	}
+	args := make([]any, 0, 6+pick(s.redisson, 4, 3)*len(ops))
+	if load {
+		args = append(args, "eval", script().source)
+	} else {
+		args = append(args, "evalsha", script().sha)
+	}
+	args = append(args, nil, s.keys.fence(first.tag, s.redisson)) // the number of keys is still to come
+	for _, o := range ops {
 		args = append(args, &o.lock)
-		kinds[i] = byte(o.kind)
-		if o.kind == try || o.kind == wait || o.kind == renew {
-			if common == -1 {
-				common, life = o.life, o.life
-			} else if common != o.life {
-				life = ""
-			}
-		}
 	}
 	for _, o := range ops {
 		args = append(args, &o.helper)
 	}
-	for _, o := range ops {
-		if len(o.counter) > 0 {
-			args = append(args, &o.counter)
-		}
-	}
-	if len(ops) == 1 && (first == try || first == wait) && v.calm != "" {
-		args = append(args, s.keys.prefix+ops[0].tag+v.calm)
+	for _, o := range ops[:pick(len(first.counter) > 0, len(ops), 0)] {
+		args = append(args, &o.counter)
 	}
 	args[2] = len(args) - 3
-	args = append(args, kinds, life, v.settings)
+	args = append(args, header, fast)
 	for _, o := range ops {
-		args = append(args, &o.record)
-	}
-	for _, o := range ops {
-		if o.kind == renew {
-			args = append(args, o.terms)
-		}
+		args = append(args, &o.request)
 	}
 	return args
 }
+
+// decode hands the reply of one script call to its operations, and returns the notifications
+// in it. A number is a fast path's success: the fence of its grants.
+func decode(reply any, ops []*op) (notifications string) {
+	outcomes, _ := reply.([]any)
+	for i, o := range ops {
+		if fence, fast := reply.(int64); fast {
+			o.code, o.fence = pick(fence > 0, "granted", "ok"), fence
+		} else if outcome := fields(outcomes).array(i); len(outcome) > 0 {
+			o.code, o.fence, o.rest = outcome.text(0), outcome.int(1), outcome[1:]
+		} else {
+			o.err = fmt.Errorf("%w: the script's reply is malformed", driver.ErrUnavailable)
+		}
+	}
+	return fields(outcomes).text(len(ops))
+}
+
+// fields is an array in a script's reply. What is missing reads as zero.
+type fields []any
+
+func at[T any](f fields, i int) (v T) {
+	if i < len(f) {
+		v, _ = f[i].(T)
+	}
+	return v
+}
+
+func (f fields) int(i int) int64    { return at[int64](f, i) }
+func (f fields) text(i int) string  { return at[string](f, i) }
+func (f fields) array(i int) fields { return at[[]any](f, i) }

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -44,14 +43,9 @@ func appendRecord(b []byte, c *driver.Claim, session string) []byte {
 	return strconv.AppendQuote(b, c.Owner.Label)
 }
 
-func recordID(record []byte) []byte {
-	id, _, _ := bytes.Cut(record[len("baton1 "):], []byte(" "))
-	return id
-}
-
-// appendFence makes a record the line of a lone exclusive holder.
-func appendFence(record []byte, fence int64) []byte {
-	return strconv.AppendInt(append(record, '\t'), fence, 10)
+// appendNumber adds a field to a record, such as its fence.
+func appendNumber(record []byte, n int64) []byte {
+	return strconv.AppendInt(append(record, '\t'), n, 10)
 }
 
 // parseRecord returns the claim and its session.
@@ -80,30 +74,23 @@ func parseRecord(name, text string) (c driver.Claim, session string, ok bool) {
 	return c, f[2], err == nil && !p.failed
 }
 
-// parseHolders returns the live holders in a lock key's value. Times are the
-// server's, in milliseconds.
-func parseHolders(name, value string, now, ttl int64) (holders []driver.Entry, ok bool) {
-	for line := range strings.SplitSeq(value, "\n") {
+// parseHolders reads the holders' lines in a script's reply, which have all five fields.
+// Times are the server's, in milliseconds.
+func parseHolders(name, lines string, now int64) (holders []driver.Entry) {
+	for line := range strings.SplitSeq(lines, "\n") {
 		f := strings.Split(line, "\t")
 		c, _, ok := parseRecord(name, f[0])
-		if !ok || len(f) != 2 && len(f) != 5 {
-			return nil, false
+		if !ok || len(f) != 5 {
+			continue
 		}
 		var p numbers
-		e := driver.Entry{Claim: c, Left: times.OfMillis(ttl)}
-		e.Fence, e.MinHold = p.int(f[1]), 0
-		e.Age = age(e.Fence, now)
-		if len(f) == 5 {
-			e.Left, e.MinHold, e.Revoked = times.OfMillis(max(p.int(f[2])-now, 0)), times.OfMillis(max(p.int(f[3])-now, 0)), f[4] == "1"
-		}
-		if p.failed {
-			return nil, false
-		}
-		if e.Left != 0 || e.MinHold > 0 {
+		e := driver.Entry{Claim: c, Left: times.OfMillis(max(p.int(f[2])-now, 0)), Revoked: f[4] == "1"}
+		e.Fence, e.MinHold = p.int(f[1]), times.OfMillis(max(p.int(f[3])-now, 0))
+		if e.Age = age(e.Fence, now); !p.failed {
 			holders = append(holders, e)
 		}
 	}
-	return holders, true
+	return holders
 }
 
 // age reads a fence or a ticket as the time in microseconds when it was drawn.

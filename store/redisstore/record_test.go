@@ -18,8 +18,8 @@ func FuzzRecordKeepsAnyOwner(f *testing.F) {
 		if want.Mode == driver.Permit {
 			want.Permits, want.Limit = 2, 5
 		}
-		got, ok := parseHolders("n", string(appendFence(appendRecord(nil, &want, "SESSION234"), 9)), 0, 1)
-		if !ok || len(got) != 1 || got[0].Claim != want {
+		got := parseHolders("n", string(appendRecord(nil, &want, "SESSION234"))+"\t9\t1\t0\t0", 0)
+		if len(got) != 1 || got[0].Claim != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	})
@@ -30,7 +30,7 @@ func FuzzStoredValue(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		q := parseQueue("n", fields{int64(1), int64(5), value, []any{"S", "-9", value, "1"}})
 		for _, e := range q.Holders {
-			if e.Left < 0 || e.Age < 0 || e.MinHold < 0 || !e.Foreign && !strings.HasPrefix(value, "baton1 ") {
+			if e.Left < 0 || e.Age < 0 || e.MinHold < 0 || !e.Foreign && !strings.Contains(value, "baton1 ") {
 				t.Errorf("got %+v", e)
 			}
 		}

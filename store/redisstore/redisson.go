@@ -1,11 +1,8 @@
 package redisstore
 
 import (
-	"context"
-	_ "embed"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/batonlock/baton/driver"
 )
@@ -16,7 +13,7 @@ import (
 // order. See docs/redisson.md.
 func Redisson() Option {
 	return func(s *Store) error {
-		s.layout = redissonLayout{}
+		s.redisson = true
 		if !s.prefixGiven {
 			s.keys.prefix = ""
 		}
@@ -24,24 +21,7 @@ func Redisson() Option {
 	}
 }
 
-var (
-	//go:embed lua/redisson_read.lua
-	redissonReadLua string
-	//go:embed lua/redisson.lua
-	redissonLua string
-	//go:embed lua/redisson_inspect.lua
-	redissonInspectLua string
-
-	redissonScripts = sync.OnceValues(func() (*script, string) {
-		return newScript(guardLua + redissonReadLua + redissonLua), redissonReadLua + redissonInspectLua
-	})
-)
-
 var errMixed = fmt.Errorf("%w: this name is used both for an RLock and for a read/write lock, which do not exclude each other in Redisson: give each its own name", driver.ErrUnsafe)
-
-type redissonLayout struct{}
-
-func (redissonLayout) scripts() (*script, string) { return redissonScripts() }
 
 // tagged is the form of a name that Redisson's other keys and channels carry.
 func tagged(k keyspace, name string) string {
@@ -52,7 +32,8 @@ func tagged(k keyspace, name string) string {
 	return "{" + key + "}"
 }
 
-func (l redissonLayout) admit(k keyspace, c *driver.Claim) error {
+// admitToRedisson refuses a claim that the layout cannot keep.
+func admitToRedisson(k keyspace, c *driver.Claim) error {
 	if c.Mode == driver.Permit {
 		return fmt.Errorf("%w: Redisson's layout has no permits", driver.ErrUnsupported)
 	}
@@ -64,32 +45,22 @@ func (l redissonLayout) admit(k keyspace, c *driver.Claim) error {
 	return nil
 }
 
-// appendHelper appends the key by which Redisson knows that a reader is alive.
-// Every claim keeps its details there.
-func (redissonLayout) appendHelper(b []byte, k keyspace, _ string, c *driver.Claim) []byte {
-	return append(b, tagged(k, c.Name)+":baton:"+c.ID+":rwlock_timeout:1"...)
+// sideKey is the key by which Redisson knows that a reader is alive. Every claim keeps its
+// details there.
+func sideKey(k keyspace, c *driver.Claim) string {
+	return tagged(k, c.Name) + ":baton:" + c.ID + ":rwlock_timeout:1"
 }
 
-func (redissonLayout) appendCounter(b []byte, k keyspace, name string) []byte {
-	return append(b, "redisson_lock_token:"+tagged(k, name)...)
-}
+func counterKey(k keyspace, name string) string { return "redisson_lock_token:" + tagged(k, name) }
 
-// await listens for the releases of both of Redisson's families. In a Cluster
-// Java publishes on sharded channels or on plain ones, as it is set up.
-func (redissonLayout) await(ctx context.Context, s *session, name string, _ bool) bool {
-	subscribers := []*subscriber{s.subscriber}
-	if s.keys.cluster {
-		n, err := s.nodeFor(ctx, s.keys.appendLock(nil, name))
-		if err != nil {
-			return false
-		}
-		subscribers = append(subscribers, n.sharded)
-	}
-	hears := true
-	for _, sub := range subscribers {
-		for _, family := range []string{"redisson_lock__channel:", "redisson_rwlock:"} {
-			hears = sub.want(family+tagged(s.keys, name), false, func(string) { s.listener.CheckName(name) }) && hears
-		}
+// awaitRedisson listens for the releases of both of Redisson's families. In a Cluster, where
+// n is the name's node, Java publishes on sharded channels or on plain ones, as it is set up.
+func (s *session) awaitRedisson(name string, n *node) bool {
+	hears, check := n != nil || !s.keys.cluster, func(string) { s.listener.CheckName(name) }
+	for _, family := range []string{"redisson_lock__channel:", "redisson_rwlock:"} {
+		channel := family + tagged(s.keys, name)
+		hears = s.subscriber.want(channel, false, check) && hears
+		hears = (n == nil || n.sharded.want(channel, false, check)) && hears
 	}
 	return hears
 }

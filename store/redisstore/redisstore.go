@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/store/redisstore/internal/guard"
 )
 
 // A Store is a Redis deployment and how baton uses it. It holds no connections
@@ -19,15 +20,10 @@ type Store struct {
 	connect     func() (redis.UniversalClient, func() error)
 	keys        keyspace
 	prefixGiven bool
-	layout      layout
-
-	restartGrace time.Duration
-	replicas     int // how many must acknowledge, or anyReplica
-	skipChecks   bool
+	redisson    bool
+	checked     bool // the guard is on
+	settings    guard.Settings
 }
-
-// anyReplica asks for one acknowledgement wherever the primary has replicas.
-const anyReplica = -1
 
 // An Option configures a [Store].
 type Option func(*Store) error
@@ -41,24 +37,24 @@ func Prefix(prefix string) Option {
 	}
 }
 
-// Replicas makes a grant or renewal count only once n replicas have it,
-// whatever the primary reports. The default is one wherever it has any. Zero
-// waives the check, and a failover can then let two holders in.
+// Replicas makes a change count only once n replicas have it, whatever the primary
+// reports. The default is one wherever it has any, and under Sentinel all that are
+// in step. Zero waives the check, and a failover can then let two holders in.
 func Replicas(n int) Option {
 	return func(s *Store) error {
-		if s.replicas = n; n < 0 {
+		if s.settings.Replicas = &n; n < 0 {
 			return fmt.Errorf("replicas %d is negative", n)
 		}
 		return nil
 	}
 }
 
-// RestartGrace sets how long a restarted server grants nothing, so that holders
-// can put their claims back. The default is one default lease. Zero is for
-// throwaway servers.
+// RestartGrace sets how long a server that has lost its data grants nothing, so that
+// holders can put their claims back. By default each claim waits for its own lease,
+// TTL or minimum hold, from 15 seconds to 2 minutes. Zero is for throwaway servers.
 func RestartGrace(d time.Duration) Option {
 	return func(s *Store) error {
-		if s.restartGrace = d; d < 0 {
+		if s.settings.RestartGrace = &d; d < 0 {
 			return fmt.Errorf("restart grace %v is negative", d)
 		}
 		return nil
@@ -69,13 +65,15 @@ func RestartGrace(d time.Duration) Option {
 // without [Replicas], a failover can then let two holders in.
 func SkipServerChecks() Option {
 	return func(s *Store) error {
-		s.skipChecks = true
+		s.checked = false
 		return nil
 	}
 }
 
 // New returns a store on the program's own client, which it never closes: one
-// from redis.NewClient, redis.NewFailoverClient or redis.NewClusterClient.
+// from redis.NewClient, redis.NewFailoverClient or redis.NewClusterClient. Requests
+// for locks go over connections of baton's own, made with that client's dialer and
+// credentials, so they neither wait for its pool nor pass through its hooks.
 func New(rdb redis.UniversalClient, opts ...Option) (*Store, error) {
 	cluster, err := isCluster(rdb)
 	if err != nil {
@@ -107,7 +105,7 @@ func isCluster(rdb redis.UniversalClient) (bool, error) {
 	case *redis.MultiDBClient:
 		reason = "a MultiDBClient switches between separate databases, which lets two holders in"
 	default:
-		reason = fmt.Sprintf("a %T cannot keep a write and its WAIT on one connection: pass the *redis.Client or *redis.ClusterClient under it", rdb)
+		reason = fmt.Sprintf("a %T does not say how to make one connection to its server: pass the *redis.Client or *redis.ClusterClient under it", rdb)
 	}
 	if reason == "" {
 		return false, errors.New("the client is nil")
@@ -116,13 +114,7 @@ func isCluster(rdb redis.UniversalClient) (bool, error) {
 }
 
 func newStore(cluster bool, opts []Option, connect func() (redis.UniversalClient, func() error)) (*Store, error) {
-	s := &Store{
-		connect:      connect,
-		keys:         keyspace{prefix: "baton:", cluster: cluster},
-		layout:       ownLayout{},
-		restartGrace: driver.DefaultLease,
-		replicas:     anyReplica,
-	}
+	s := &Store{connect: connect, keys: keyspace{prefix: "baton:", cluster: cluster}, checked: true}
 	for _, opt := range opts {
 		if err := opt(s); err != nil {
 			return nil, fmt.Errorf("redisstore: %w", err)

@@ -54,7 +54,7 @@ func lockKeys(t *testing.T, admin redis.UniversalClient, prefix string) (keys []
 		mu.Lock()
 		defer mu.Unlock()
 		for _, key := range found {
-			if !strings.HasSuffix(key, "\xffstate") {
+			if !strings.HasSuffix(key, "\xffstate") && !strings.HasSuffix(key, "\xffguard") {
 				keys = append(keys, key)
 			}
 		}

@@ -28,7 +28,6 @@ func startPair(t *testing.T) pair {
 func (p pair) killReplica(t *testing.T) {
 	p.replica.Kill()
 	testenv.Eventually(t, patience, "the primary to miss its replica", func() bool { return p.primary.Info("connected_slaves") == "0" })
-	time.Sleep(10 * time.Millisecond) // the guard trusts INFO for 5 ms
 }
 
 func TestReplicaConformance(t *testing.T) {
@@ -79,7 +78,7 @@ func TestReplicaMustHaveAHandOver(t *testing.T) {
 	h := o.lock(holder, "a")
 	next := o.await(waiter, "a")
 	p.link.Blackhole()
-	must(t, h.Unlock(t.Context()))
+	wantErr(t, h.Unlock(t.Context()), baton.ErrUnreleased)
 	select {
 	case <-next:
 		t.Fatal("the waiter holds a lock that no replica has")
@@ -126,7 +125,7 @@ func TestReplicaLostRenewsButGrantsNothingNew(t *testing.T) {
 	h := o.lock(c, "held")
 	start := time.Now()
 	p.killReplica(t)
-	_, err := c.TryLock(t.Context(), "new")
+	_, err := c.TryLock(t.Context(), "new", baton.Wait(5*time.Second))
 	if !errors.Is(err, baton.ErrUnavailable) || !strings.Contains(err.Error(), "last replica") {
 		t.Fatalf("got %v, want a pause", err)
 	}

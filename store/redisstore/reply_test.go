@@ -1,7 +1,6 @@
 package redisstore_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"testing"
@@ -62,16 +61,14 @@ func runMishap(t *testing.T, m mishap) {
 	})
 }
 
-// arm aims the fault at the next script call whose operation has one of the letters.
-func (s *mishapScene) arm(letters string, parts ...string) {
-	s.fault = s.inject(s.proxy, func(request []byte) bool {
-		for _, letter := range letters {
-			if bytes.Contains(request, []byte("$1\r\n"+string(letter)+"\r\n")) {
-				return testenv.Containing(parts...)(request)
-			}
-		}
-		return false
-	})
+// withVerb matches a script call that has the verb, and all the parts.
+func withVerb(verb string, parts ...string) testenv.Match {
+	return testenv.Containing(append(parts, "evalsha", "\r\n"+verb+" ")...)
+}
+
+// arm aims the fault at the next script call that has the verb.
+func (s *mishapScene) arm(verb string, parts ...string) {
+	s.fault = s.inject(s.proxy, withVerb(verb, parts...))
 }
 
 // arrive lets a delayed request reach the server.
@@ -111,7 +108,7 @@ func (s *mishapScene) depose(t *testing.T, h *baton.Hold, end func()) {
 }
 
 func (s *mishapScene) acquire(t *testing.T) {
-	s.arm("aA")
+	s.arm("acquire")
 	h, err := s.victim.TryLock(t.Context(), s.name, s.mode)
 	must(t, err)
 	s.finish(t, h)
@@ -119,7 +116,7 @@ func (s *mishapScene) acquire(t *testing.T) {
 
 func (s *mishapScene) queue(t *testing.T) {
 	first := mustLock(t, s.direct, s.name)
-	s.arm("wW")
+	s.arm("acquire", ",queue")
 	waiter := contend(t, s.victim, s.name, s.mode, first)
 	s.fault.Wait()
 	s.awaitWaiter(t)
@@ -128,7 +125,7 @@ func (s *mishapScene) queue(t *testing.T) {
 }
 
 func (s *mishapScene) renew(t *testing.T) {
-	s.arm("n")
+	s.arm("renew")
 	h := mustLock(t, s.victim, s.name, s.mode)
 	granted := h.Deadline()
 	s.fault.Wait()
@@ -140,7 +137,7 @@ func (s *mishapScene) renew(t *testing.T) {
 
 func (s *mishapScene) extend(t *testing.T) {
 	h := mustLock(t, s.victim, s.name, s.mode)
-	s.arm("n", "\r\n77000 ")
+	s.arm("renew", "\t77000\t")
 	must(t, h.Extend(t.Context(), 77*time.Second))
 	if left := wantHolder(t, s.direct, s.name, h).Left; left < time.Minute || left > 78*time.Second {
 		t.Errorf("%v left, want 77s", left)
@@ -158,14 +155,14 @@ func (s *mishapScene) released(t *testing.T, err, gone error) {
 
 func (s *mishapScene) release(t *testing.T) {
 	h := mustLock(t, s.victim, s.name, s.mode)
-	s.arm("rR")
+	s.arm("release")
 	s.depose(t, h, func() { s.released(t, h.Unlock(t.Context()), baton.ErrLost) })
 }
 
 func (s *mishapScene) token(t *testing.T) {
 	owner := connect(t, s.proxy.URL())
 	h := mustLock(t, owner, s.name, s.mode)
-	s.arm("rR")
+	s.arm("release")
 	s.depose(t, h, func() {
 		must(t, owner.Close())
 		s.released(t, s.victim.Unlock(t.Context(), s.name, h.Token()), baton.ErrNotHeld)
@@ -175,7 +172,7 @@ func (s *mishapScene) token(t *testing.T) {
 func (s *mishapScene) revoke(t *testing.T) {
 	owner := connect(t, s.proxy.URL())
 	h := mustLock(t, owner, s.name, s.mode)
-	s.arm("v")
+	s.arm("revoke")
 	s.depose(t, h, func() {
 		fixed := time.Until(h.Deadline()) > driver.DefaultLease
 		if fixed {

@@ -26,11 +26,12 @@ func TestFreshServerPausesBriefly(t *testing.T) {
 
 func TestHoldsSurviveARestart(t *testing.T) {
 	t.Parallel()
+	allModes := modes
 	runEach(t, map[string]bool{"empty": false, "old snapshot": true}, func(t *testing.T, snapshot bool) {
 		server, ctx := readyServer(t), t.Context()
 		holder, waiter := connect(t, server.URL()), connect(t, server.URL())
 		modes := map[string]baton.Option{"minimum": baton.HoldAtLeast(time.Minute)}
-		maps.Copy(modes, modes)
+		maps.Copy(modes, allModes)
 		if snapshot {
 			// It has, on each name, a holder that has since left.
 			var stale []*baton.Hold
@@ -84,7 +85,7 @@ func TestStrangerCannotTakeALockAfterARestart(t *testing.T) {
 	rival := contend(t, stranger, "a", nil, h)
 	time.Sleep(5 * time.Second)
 	wantHolder(t, stranger, "a", h)
-	_, err := stranger.TryLock(t.Context(), "b")
+	_, err := stranger.TryLock(t.Context(), "b", baton.Wait(time.Second))
 	if wantErr(t, err, baton.ErrUnavailable); !strings.Contains(err.Error(), "just started") {
 		t.Errorf("the error gives no reason: %v", err)
 	}
@@ -140,7 +141,7 @@ func TestLateRenewalDoesNotPutAnUnlockedHoldBack(t *testing.T) {
 	h := mustLock(t, connect(t, proxy.URL()), "a")
 	server.Restart()
 	must(t, h.Extend(t.Context(), time.Minute))
-	late := proxy.HoldRequest(testenv.Containing("$1\r\nn\r\n"))
+	late := proxy.HoldRequest(withVerb("renew"))
 	late.Wait()
 	must(t, h.Unlock(t.Context()))
 	late.Deliver()

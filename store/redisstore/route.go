@@ -1,9 +1,10 @@
 package redisstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,13 +14,15 @@ import (
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/detach"
 	"github.com/batonlock/baton/internal/groupcommit"
+	"github.com/batonlock/baton/internal/resend"
 )
 
-// redirectFor is how long an operation follows a slot that is moving.
-const redirectFor = 2 * time.Second
-
-// errResend marks an operation that must be sent again, this time with WAIT.
-var errResend = driver.Unavailable(errors.New("no replica was asked to acknowledge"))
+const (
+	// redirectFor is how long an operation follows a slot that is moving.
+	redirectFor = 2 * time.Second
+	// undecidedFor is how long it waits for the guard to make up its mind.
+	undecidedFor = 6 * time.Second
+)
 
 // A router finds the node that serves a key.
 type router struct {
@@ -43,7 +46,7 @@ func (s *session) nodeFor(ctx context.Context, lockKey []byte) (*node, error) {
 		rdb, err = detach.Call(ctx, readLimit, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, key) })
 	}
 	if err != nil {
-		return nil, driver.Unavailable(err)
+		return nil, s.diagnose(err)
 	}
 	s.nodesMu.RLock()
 	n := s.nodes[rdb]
@@ -54,136 +57,105 @@ func (s *session) nodeFor(ctx context.Context, lockKey []byte) (*node, error) {
 
 	s.nodesMu.Lock()
 	defer s.nodesMu.Unlock()
-	if s.nodes == nil {
-		s.nodes = map[*redis.Client]*node{}
-		s.mapped.Store(true)
-	}
-	if s.nodes[rdb] == nil {
+	if s.mapped.Store(true); s.nodes[rdb] == nil {
 		s.nodes[rdb] = newNode(s, rdb)
 	}
 	return s.nodes[rdb], nil
 }
 
-// tagsInUse returns the tag of one slot on each node that has been used.
-func (s *session) tagsInUse() []string {
-	if s.only != nil {
-		return []string{""}
-	}
+func (s *session) allNodes() []*node {
 	s.nodesMu.RLock()
 	defer s.nodesMu.RUnlock()
-	var tags []string
-	for _, n := range s.nodes {
-		if tag := n.lastTag.Load(); tag != nil {
-			tags = append(tags, *tag)
-		}
-	}
-	return tags
+	return slices.Collect(maps.Values(s.nodes))
 }
 
-// again reports whether to send an operation that has failed with err once
-// more, after a pause if it needs one. A slot that is being moved may have some
-// of a lock's keys on each side, so ASK is waited out rather than followed.
-func (s *session) again(ctx context.Context, err error, start time.Time) bool {
-	if errors.Is(err, errResend) {
-		return true
-	}
+// stateKey returns the key of the guard's state. In a Cluster each primary has one, in the
+// last of its slots that is below the given one. Resharding takes the first ones away.
+func (s *session) stateKey(n *node, below int) string {
 	cluster, ok := s.rdb.(*redis.ClusterClient)
-	if !ok || !errors.Is(err, driver.ErrUnavailable) || ctx.Err() != nil {
-		return false
+	if _, oneSlot := hashTag([]byte(s.keys.prefix)); !ok || oneSlot {
+		return s.keys.state("")
 	}
-	cluster.ReloadState(s.open)
-	_, moved := redis.IsMovedError(err)
-	_, asked := redis.IsAskError(err)
-	if !moved && !asked && !redis.IsTryAgainError(err) || time.Since(start) > redirectFor {
-		return false
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(2*time.Millisecond + time.Since(start)/8):
-		return true
-	}
-}
-
-// do runs one operation, sharing a call with others when the node is busy.
-// After an error, o must not be read.
-func (s *session) do(ctx context.Context, o *op) error {
-	if err := s.submit(ctx, o); err != nil {
-		return err
-	}
-	return s.follow(ctx, o)
-}
-
-func (s *session) submit(ctx context.Context, o *op) error {
-	n, err := s.nodeFor(ctx, o.lock)
-	if err != nil {
-		return err
-	}
-	return n.batcher(o).Do(ctx, o)
-}
-
-// doTogether is do for count operations, of which those on one node share its next
-// calls. done gets each result in order, and must not keep the operation.
-func (s *session) doTogether(ctx context.Context, count int, newOp func(i int) (*op, error), done func(i int, o *op, err error)) {
-	type member struct {
-		op      *op
-		err     error
-		batcher *batcher // nil once it is submitted, or if it cannot be
-		ticket  groupcommit.Ticket[*op]
-	}
-	members := make([]member, count)
-	for i := range members {
-		m := &members[i]
-		var n *node
-		if m.op, m.err = newOp(i); m.err == nil {
-			n, m.err = s.nodeFor(ctx, m.op.lock)
-		}
-		if m.err == nil {
-			m.batcher = n.batcher(m.op)
+	for _, tag := range slices.Backward(slotTags()[:below]) {
+		if rdb, err := cluster.MasterForKey(s.open, tag); err != nil || rdb == n.rdb {
+			return s.keys.state(tag)
 		}
 	}
-	ops := make([]*op, 0, count)
-	for i := range members {
-		b := members[i].batcher
-		if b == nil {
+	return s.keys.state(slotTags()[0]) // which it refuses, so that the slots are read again
+}
+
+// do runs the operations, and sends them again for as long as that can help. Those on one node
+// share its next calls.
+func (s *session) do(ctx context.Context, ops ...*op) {
+	var began time.Time
+	for attempt := 1; ; attempt++ {
+		s.submit(ctx, ops)
+		var again []*op
+		var pause time.Duration
+		for _, o := range ops {
+			if o.gaveUp != nil || o.err == nil {
+				continue
+			}
+			if began.IsZero() {
+				began = time.Now()
+			}
+			if d, ok := s.resendAfter(o.err, attempt, time.Since(began)); ok {
+				again, pause = append(again, o), max(pause, d)
+				o.resent = true
+			}
+		}
+		if ops = again; len(ops) == 0 || pause > 0 && !resend.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// resendAfter says whether and when to repeat an operation that has been failing for so long.
+// A slot that is being moved may have some of a lock's keys on each side, so ASK is waited
+// out rather than followed.
+func (s *session) resendAfter(err error, attempt int, failing time.Duration) (time.Duration, bool) {
+	if errors.Is(err, errOutdated) || errors.Is(err, errNoScript) {
+		return 0, attempt < 8 || failing < undecidedFor && attempt < 100
+	}
+	if cluster, ok := s.rdb.(*redis.ClusterClient); ok && errors.Is(err, driver.ErrUnavailable) {
+		if cluster.ReloadState(s.open); isRedirect(err) {
+			return 2*time.Millisecond + failing/8, failing < redirectFor
+		}
+	}
+	_, waits := errors.AsType[undecided](err)
+	return observeEvery / 4, waits && failing < undecidedFor
+}
+
+// submit returns when each operation has its result, or has been given up.
+func (s *session) submit(ctx context.Context, ops []*op) {
+	if o := ops[0]; len(ops) == 1 && o.gaveUp == nil {
+		n, err := s.nodeFor(ctx, o.lock)
+		if err == nil {
+			err = n.committer(o).Do(ctx, o)
+		}
+		o.gaveUp = err
+		return
+	}
+	var sent []*op
+	var tickets []groupcommit.Ticket[*op]
+	for n, ops := range s.byNode(ctx, ops) {
+		sent, tickets = append(sent, ops...), append(tickets, n.committer(ops[0]).Submit(ops)...)
+	}
+	for i, ticket := range tickets {
+		sent[i].gaveUp = ticket.Wait(ctx)
+	}
+}
+
+func (s *session) byNode(ctx context.Context, ops []*op) map[*node][]*op {
+	groups := make(map[*node][]*op, 1)
+	for _, o := range ops {
+		if o.gaveUp != nil {
 			continue
 		}
-		ops = ops[:0]
-		for _, m := range members[i:] {
-			if m.batcher == b {
-				ops = append(ops, m.op)
-			}
-		}
-		for j, tickets := i, b.Submit(ops); len(tickets) > 0; j++ {
-			if m := &members[j]; m.batcher == b {
-				m.batcher, m.ticket, tickets = nil, tickets[0], tickets[1:]
-			}
+		n, err := s.nodeFor(ctx, o.lock)
+		if o.gaveUp = err; err == nil {
+			groups[n] = append(groups[n], o)
 		}
 	}
-	for i, m := range members {
-		if m.err == nil {
-			m.err = m.ticket.Wait(ctx)
-		}
-		if m.err == nil {
-			m.err = s.follow(ctx, m.op)
-		}
-		if done(i, m.op, m.err); m.err == nil {
-			spareOps.Put(m.op)
-		}
-	}
-}
-
-// follow returns the error of an operation that has been sent, after sending it
-// again as often as that can help.
-func (s *session) follow(ctx context.Context, o *op) error {
-	if o.err != nil {
-		for start := time.Now(); o.err != nil && s.again(ctx, o.err, start); {
-			if err := s.submit(ctx, o); errors.Is(err, driver.ErrNotSent) {
-				return driver.Unavailable(ctx.Err()) // it was sent the first time
-			} else if err != nil {
-				return err
-			}
-		}
-	}
-	return cmp.Or(o.err, o.failure())
+	return groups
 }

@@ -3,16 +3,25 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/quorum"
 	"github.com/batonlock/baton/internal/times"
 )
 
-// briskPoll is a waiter's pace where no message will wake it.
-const briskPoll = 20 * time.Millisecond
+const (
+	// briskPoll is a waiter's pace where no message will wake it.
+	briskPoll = 20 * time.Millisecond
+	// stragglerWait is the least time that renewals on one node wait for those on
+	// another. The client sends the unanswered ones again, on their own.
+	stragglerWait = 50 * time.Millisecond
+)
 
 // A session is one baton.Client's use of the store.
 type session struct {
@@ -28,79 +37,121 @@ type session struct {
 	router
 	subscriber *subscriber
 	channel    string
+	address    string // the end of the scripts' header
 }
+
+var (
+	_ driver.Batcher = (*session)(nil)
+	_ quorum.Voter   = (*session)(nil)
+)
 
 // Open implements driver.Store.
 func (s *Store) Open(l driver.Listener) driver.Session {
 	se := &session{Store: s, id: rand.Text()[:sessionLen], listener: l}
 	se.rdb, se.disconnect = s.connect()
 	se.open, se.shut = context.WithCancel(context.Background())
-	se.subscriber, se.channel = newSubscriber(se.open, se.rdb, false), s.keys.channels()+se.id
+	se.subscriber, se.nodes = newSubscriber(se.open, se.rdb, plainChannels), map[*redis.Client]*node{}
+	se.channel, se.address = s.keys.channels()+se.id, " "+se.id+" "+s.keys.channels()
 	if rdb, ok := se.rdb.(*redis.Client); ok {
 		se.only = newNode(se, rdb)
+		se.nodes[rdb] = se.only
 	}
 	return se
 }
 
 func (s *session) Close() error {
 	s.shut()
+	for _, n := range s.allNodes() {
+		n.pool.interrupt(nil)
+	}
 	return s.disconnect()
 }
 
 // apply runs an operation that has no result but its error.
-func (s *session) apply(ctx context.Context, k kind, c *driver.Claim) error {
-	if err := s.layout.admit(s.keys, c); err != nil {
-		return err
-	}
-	o := s.newOp(k, c)
-	err := s.do(ctx, o)
-	if err == nil {
-		spareOps.Put(o)
-	}
-	return err
+func (s *session) apply(ctx context.Context, a action, c *driver.Claim) error {
+	o := s.newOp(a, c)
+	s.do(ctx, o)
+	return o.finish()
 }
 
+func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {
+	return s.apply(ctx, releaseAction(how), &c)
+}
+
+func (s *session) Downgrade(ctx context.Context, c driver.Claim) error {
+	return s.apply(ctx, downgrade, &c)
+}
+
+func (s *session) Revoke(ctx context.Context, c driver.Claim, now bool) error {
+	return s.apply(ctx, pick(now, revokeNow, revoke), &c)
+}
+
+func (s *session) SetFence(ctx context.Context, c driver.Claim) error {
+	if s.redisson {
+		return fmt.Errorf("%w: a quorum needs baton's own layout", driver.ErrUnsafe)
+	}
+	return s.apply(ctx, setFence, &c)
+}
+
+func (s *session) Server() string { return s.only.view.Load().run() }
+
 func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
-	if err := s.layout.admit(s.keys, &c); err != nil {
-		return driver.Status{}, err
+	o := s.newOp(pick(queue, wait, try), &c)
+	s.do(ctx, o)
+	return s.status(ctx, &c, o)
+}
+
+func (s *session) TryAll(ctx context.Context, batch []driver.Request) {
+	ops := make([]*op, len(batch))
+	for i := range batch {
+		ops[i] = s.newOp(try, &batch[i].Claim)
 	}
-	o := s.newAcquire(&c, queue)
-	if err := s.do(ctx, o); err != nil {
-		return driver.Status{}, err
+	s.do(ctx, ops...)
+	for i, o := range ops {
+		batch[i].Status, batch[i].Err = s.status(ctx, &batch[i].Claim, o)
 	}
-	defer spareOps.Put(o)
-	return s.status(ctx, &c, o, queue)
+}
+
+func (s *session) ReleaseAll(ctx context.Context, batch []driver.Request) {
+	ops := make([]*op, len(batch))
+	for i := range batch {
+		ops[i] = s.newOp(releaseAction(batch[i].How), &batch[i].Claim)
+	}
+	s.do(ctx, ops...)
+	for i, o := range ops {
+		batch[i].Err = o.finish()
+	}
 }
 
 // status reads the result of an acquire.
-func (s *session) status(ctx context.Context, c *driver.Claim, o *op, queue bool) (driver.Status, error) {
-	switch o.code {
-	case "":
-		return driver.Status{Grant: driver.Grant{Fence: o.call.fence, Until: o.sent.Add(c.Life)}}, nil
-	case "held":
-		return driver.Status{Grant: driver.Grant{Fence: o.rest.int(0), Until: o.sent.Add(c.Life)}}, nil
-	case "limit":
-		return driver.Status{}, driver.LimitMismatch(c.Limit, int(o.rest.int(0)))
+func (s *session) status(ctx context.Context, c *driver.Claim, o *op) (status driver.Status, err error) {
+	switch {
+	case o.gaveUp != nil:
+	case o.err != nil && redis.IsLoadingError(o.err):
+		const soon = 250 * time.Millisecond
+		return driver.Status{Pause: soon, PauseReason: "Redis is loading its data", Recheck: soon}, nil
+	case o.err != nil:
+	case o.code == "granted":
+		status.Grant = driver.Grant{Fence: o.fence, Until: o.sent.Add(c.Life)}
+	case o.code == "limit":
+		o.err = driver.LimitMismatch(c.Limit, int(o.rest.int(0)))
+	case o.code == "busy" || o.code == "foreign":
+		status = refusal(c.Name, o, o.action == wait && s.await(ctx, c.Name, o.code == "foreign"))
 	}
-	if err := o.call.unsafe(); err != nil {
-		return driver.Status{}, err
-	}
-	return refusal(c.Name, o, queue && s.layout.await(ctx, s, c.Name, o.code == "foreign")), nil
+	return status, o.finish()
 }
 
 // refusal reads the result of an acquire that must wait.
 func refusal(name string, o *op, willBeWoken bool) driver.Status {
-	status := driver.Status{Ticket: o.rest.int(0), Recheck: driver.Heartbeat}
-	left := o.rest.int(1)
+	status, left := driver.Status{Ticket: o.rest.int(0), Recheck: driver.Heartbeat}, o.rest.int(1)
 	if o.code == "foreign" {
 		status.Holders = foreignHolder(name, left)
 	} else {
-		status.Holders, _ = parseHolders(name, o.rest.text(3), o.rest.int(2), left)
+		status.Holders = parseHolders(name, o.rest.text(3), o.rest.int(2))
 	}
-	switch {
-	case len(status.Holders) == 0 && o.call.pause > 0:
-		status.Pause, status.PauseReason = o.call.pause, pauseReasons[o.call.gate]
-		status.Recheck = min(status.Recheck, status.Pause)
+	switch pause := o.verdict.PauseFor(o.term); {
+	case len(status.Holders) == 0 && pause > 0:
+		status.Pause, status.PauseReason, status.Recheck = pause, o.verdict.Reason, min(status.Recheck, pause)
 	case !willBeWoken:
 		status.Recheck = briskPoll
 	}
@@ -110,14 +161,103 @@ func refusal(name string, o *op, willBeWoken bool) driver.Status {
 	return status
 }
 
-func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave) error {
-	return s.apply(ctx, releaseKind(how), &c)
+// Renew does not let a node that hangs hold up the renewals on the others.
+func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
+	began, ops, index := time.Now(), make([]*op, len(batch)), make(map[*op]int, len(batch))
+	for i := range batch {
+		o := s.newOp(renew, &batch[i].Claim)
+		o.request = appendNumber(appendNumber(o.request, times.Millis(batch[i].For)), times.Millis(batch[i].Left))
+		ops[i], index[o] = o, i
+	}
+	if s.only != nil {
+		s.do(ctx, ops...)
+		for i, o := range ops {
+			o.finishRenewal(&batch[i])
+		}
+		return
+	}
+	groups := s.byNode(ctx, ops)
+	for i, o := range ops {
+		batch[i].Err = pick(o.gaveUp != nil, o.gaveUp, errUnanswered)
+	}
+	answered := make(chan []*op, len(groups))
+	for _, group := range groups {
+		go func() {
+			s.do(ctx, group...)
+			answered <- group
+		}()
+	}
+	var stragglers <-chan time.Time
+	for range groups {
+		select {
+		case group := <-answered:
+			for _, o := range group {
+				if o.finishRenewal(&batch[index[o]]); stragglers == nil && batch[index[o]].Err == nil {
+					stragglers = time.After(max(stragglerWait, time.Since(began)))
+				}
+			}
+		case <-stragglers:
+			return
+		}
+	}
 }
 
-func (s *session) Downgrade(ctx context.Context, c driver.Claim) error {
-	return s.apply(ctx, downgrade, &c)
+var errUnanswered = driver.Unavailable(errors.New("its Redis node has not answered"))
+
+func (o *op) finishRenewal(r *driver.Renewal) {
+	if o.gaveUp == nil && o.err == nil {
+		left := max(r.For, times.OfMillis(o.rest.int(0)-2)) // Redis counts in whole milliseconds
+		if most := o.verdict.MaxRenewal; most > 0 && !r.Claim.Fixed && r.For <= r.Claim.Life {
+			left = min(left, most)
+		}
+		r.Until = o.sent.Add(left)
+	}
+	r.Err = o.finish()
 }
 
-func (s *session) Revoke(ctx context.Context, c driver.Claim, now bool) error {
-	return s.apply(ctx, pick(now, revokeNow, revoke), &c)
+// Probe subscribes to revocations. Renewals come often enough to keep the holds' nodes observed.
+func (s *session) Probe(context.Context) { s.listen() }
+
+// await has a waiter woken when it may be its turn, and reports whether that works yet.
+// foreign says that another library has the lock.
+func (s *session) await(ctx context.Context, name string, foreign bool) bool {
+	var n *node
+	if s.keys.cluster {
+		n, _ = s.nodeFor(ctx, s.keys.appendLock(nil, name)) // without it, the waiter is only slower
+	}
+	if s.redisson {
+		return s.awaitRedisson(name, n)
+	}
+	if n != nil {
+		n.plain.want(s.channel, false, s.hear) // a message that crosses the Cluster's bus is late, at times by 40 ms
+	}
+	return s.listen() && !foreign
+}
+
+// listen subscribes to the session's own channel, and reports whether its messages arrive.
+func (s *session) listen() bool { return s.subscriber.want(s.channel, true, s.onMessage) }
+
+func (s *session) onMessage(notifications string) {
+	if notifications == "" {
+		s.listener.CheckAll()
+	}
+	s.hear(notifications)
+}
+
+// hear passes on a script's notifications. Each is a line with a claim's id, and for a grant
+// perhaps its fence, its span, and the number of replicas that the sender knew of.
+func (s *session) hear(notifications string) {
+	for line := range strings.Lines(notifications) {
+		f := strings.Fields(line)
+		if replicas := s.settings.Replicas; len(f) == 4 && (replicas == nil && f[3] == "0" || replicas != nil && *replicas == 0) {
+			var p numbers
+			if fence, span := p.int(f[1]), p.millis(f[2]); !p.failed {
+				s.listener.Granted(f[0], fence, span)
+				continue
+			}
+		}
+		if len(f) > 0 {
+			s.listener.Check(f[0])
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,13 +25,21 @@ const (
 type subscriber struct {
 	open    context.Context
 	rdb     redis.UniversalClient
-	sharded bool
+	kind    channelKind
 	changed chan struct{}
 
 	mu      sync.Mutex
 	topics  map[string]*topic // by channel
 	running bool
 }
+
+type channelKind int
+
+const (
+	plainChannels channelKind = iota
+	shardedChannels
+	patterns
+)
 
 type topic struct {
 	// hear gets each message, and an empty one when some may have been missed.
@@ -41,8 +50,8 @@ type topic struct {
 	confirmed bool
 }
 
-func newSubscriber(open context.Context, rdb redis.UniversalClient, sharded bool) *subscriber {
-	return &subscriber{open: open, rdb: rdb, sharded: sharded, changed: make(chan struct{}, 1), topics: map[string]*topic{}}
+func newSubscriber(open context.Context, rdb redis.UniversalClient, kind channelKind) *subscriber {
+	return &subscriber{open: open, rdb: rdb, kind: kind, changed: make(chan struct{}, 1), topics: map[string]*topic{}}
 }
 
 // want subscribes to the channel unless that is done, and reports whether its
@@ -84,8 +93,11 @@ func (s *subscriber) run() {
 func (s *subscriber) serve() (failed bool) {
 	conn := s.rdb.Subscribe(s.open)
 	subscribe, unsubscribe := conn.Subscribe, conn.Unsubscribe
-	if s.sharded {
+	switch s.kind {
+	case shardedChannels:
 		subscribe, unsubscribe = conn.SSubscribe, conn.SUnsubscribe
+	case patterns:
+		subscribe, unsubscribe = conn.PSubscribe, conn.PUnsubscribe
 	}
 	var reading sync.WaitGroup
 	defer reading.Wait()
@@ -182,7 +194,7 @@ func (s *subscriber) read(conn *redis.PubSub) {
 		case *redis.Subscription:
 			// The server also unsubscribes by itself, from a slot that has moved.
 			if t = s.topics[msg.Channel]; t != nil {
-				t.confirmed = msg.Kind == "subscribe" || msg.Kind == "ssubscribe"
+				t.confirmed = !strings.HasSuffix(msg.Kind, "unsubscribe")
 			}
 		}
 		s.mu.Unlock()

@@ -119,8 +119,8 @@ func TestBlockedWaitersAreQuiet(t *testing.T) {
 	awaitSubscribers(t, server, 2)
 	before := proxy.Requests()
 	time.Sleep(10 * time.Second)
-	if got := proxy.Requests() - before; got > 30 {
-		t.Errorf("100 waiters made %d requests in 10s", got)
+	if got := proxy.Requests() - before; got > 100 { // two commands for each poll, and three for each observation
+		t.Errorf("100 waiters sent %d commands in 10s", got)
 	}
 	awaitWaiters(t, direct, "a", 100)
 }

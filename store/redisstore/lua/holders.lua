@@ -1,132 +1,75 @@
--- Reading and writing a lock's key, whose format record.go describes.
-local locks = {}
+-- The key of a lock: a string with a line for each holder. Any other value is another
+-- library's, and is never written.
+local Claim = ...
+local call, format, match = redis.call, string.format, string.match
+local Holders = {}
 
--- setMode reads the mode that starts at a position of text. It returns the claim,
--- or nil if there is no mode.
-local function setMode(claim, text, at)
-  local letter = sub(text, at, at)
-  if letter == 'p' then
-    local permits, limit = match(text, '^(%d+)/(%d+) ', at + 1)
-    if not permits then
-      return nil
-    end
-    claim.permits, claim.limit = permits + 0, limit + 0
-  elseif letter ~= 'x' and letter ~= 's' then
-    return nil
-  end
-  claim.mode = letter
-  return claim
-end
-
-local function parse(record)
-  local term, ms, minHold = match(record, '^ %S+ ([lt])(%d+) (%d+) ', 45)
-  return term and setMode({record = record, id = sub(record, 8, 33), session = sub(record, 35, 44), mode = '', fixed = term == 't',
-    life = ms + 0, minHold = minHold + 0, permits = 0, limit = 0, deadline = 0, notBefore = 0, fence = ''}, record, 46)
-end
-
-local function ending(holder)
-  return holder.deadline > holder.notBefore and holder.deadline or holder.notBefore
-end
-
--- skim reads as much of the line at a position as it takes to see who fits, and
--- returns where the next starts. Most holders are written back as they were.
-local function skim(value, at, lock)
-  local tab = find(value, '\t', at, true)
-  if not tab then
-    return nil
-  end
-  local deadline, notBefore, after = match(value, '^\t%d+\t(%d+)\t(%d+)\t[01]()', tab)
-  if deadline then
-    return setMode({line = sub(value, at, after - 1), id = sub(value, at + 7, at + 32), mode = '', permits = 0, limit = 0,
-      deadline = deadline + 0, notBefore = notBefore + 0}, value, at + 45), after + 1
-  end
-  local holder = at == 1 and find(value, '^\t%d+$', tab) and parse(sub(value, 1, tab - 1))
-  if holder then
-    local left = call('PTTL', lock.key)
-    holder.fence, holder.deadline, lock.dirty = sub(value, tab + 1), now + (left < 0 and holder.life or left + 1), left < 0
-  end
-  return holder, #value + 1
-end
-
--- expand reads the rest of a holder that was skimmed.
-local function expand(holder)
-  if not holder.line then
-    return holder
-  end
-  local text = holder.line
-  local tab = find(text, '\t', 1, true)
-  local whole = parse(sub(text, 1, tab - 1))
-  if whole then
-    whole.fence, whole.revoked, whole.deadline, whole.notBefore = match(text, '^%d+', tab + 1), sub(text, -1) == '1', holder.deadline, holder.notBefore
-  end
-  return whole
-end
-
--- load reads a lock once per batch. Whatever is not ours is foreign, and is
--- never written.
-local function load(i)
-  local key = KEYS[i + 1]
-  local lock = locks[key]
-  if lock then
-    return lock
-  end
-  lock = {key = key, queue = KEYS[n + 1 + i], holders = {}, alive = {}, dirty = false}
-  locks[key] = lock
+-- Returns a list of the live holders, which also has the fields key, foreign and changed.
+-- Most holders of a shared lock are written back as they were, so each has only its line
+-- and what decides who fits, until find reads the rest.
+function Holders.load(key, now)
+  local holders = {key = key, foreign = false, changed = false}
   local value = redis.pcall('GET', key)
-  if type(value) == 'string' and value:sub(1, 7) == 'baton1 ' then
-    local at = 1
-    while at <= #value do
-      local holder, next = skim(value, at, lock)
-      if not holder then
-        lock.foreign = true
-        break
-      elseif ending(holder) > now then
-        lock.holders[#lock.holders + 1] = holder
-      else
-        lock.dirty = true
-      end
-      at = next
+  if not value then
+    return holders
+  end
+  local lone = type(value) == 'string' and not string.find(value, '\n', 1, true) and Claim.parseHolder(value)
+  if lone then
+    if not lone.deadline then -- it is the key's
+      local left = call('PTTL', key)
+      lone.deadline, holders.changed = now + (left < 0 and lone.life or left + 1), left < 0
     end
-  elseif value then
-    lock.foreign = true
+    holders[1] = Claim.ending(lone) > now and lone or nil
+    return holders
   end
-  if lock.foreign then
-    lock.holders = {}
+  local at = 1
+  while type(value) == 'string' and at <= #value do
+    local tab = string.find(value, '\t', at, true) or #value
+    local id, mode = match(value, '^baton1 (%w+) %w+ (%S+)', at)
+    local deadline, notBefore, after = match(value, '^\t%d+\t(%d+)\t(%d+)\t[01]()', tab)
+    if not (id and deadline) then
+      break
+    end
+    local holder = {line = string.sub(value, at, after - 1), id = id, mode = mode, deadline = deadline + 0, notBefore = notBefore + 0}
+    holders[#holders + 1], at = Claim.ending(holder) > now and holder or nil, after + 1
   end
-  return lock
+  return at > 1 and at > #value and holders or {key = key, foreign = true}
 end
 
-local function line(holder)
-  return holder.line or
-    format('%s\t%s\t%d\t%d\t%d', holder.record, holder.fence, holder.deadline, holder.notBefore, holder.revoked and 1 or 0)
-end
-
-local function holderOf(lock, id)
-  local holders = lock.holders
-  for j = 1, #holders do
-    local holder = holders[j].id == id and expand(holders[j])
-    if holder then
-      holders[j] = holder
-      return holder, j
+-- Returns the whole holder with that id, which the caller may change, and its index.
+function Holders.find(holders, id)
+  for i = 1, #holders do
+    if holders[i].id == id then
+      holders[i] = holders[i].line and Claim.parseHolder(holders[i].line) or holders[i]
+      holders.changed = true
+      return holders[i], i
     end
   end
 end
 
-local function save(lock)
-  if not lock.dirty or lock.foreign then
+-- Returns the lines of the first few holders.
+function Holders.text(holders, most)
+  local lines = {}
+  for i = 1, math.min(#holders, most) do
+    lines[i] = holders[i].line or Claim.line(holders[i])
+  end
+  return table.concat(lines, '\n')
+end
+
+function Holders.save(holders, now)
+  local first, last = holders[1], 0
+  if not holders.changed then
     return
-  end
-  local only = lock.holders[1]
-  only = only and only.mode == 'x' and expand(only) or only
-  if not only then
-    call('DEL', lock.key)
-  elseif #lock.holders == 1 and only.mode == 'x' and only.record and only.notBefore == 0 and not only.revoked then
-    call('SET', lock.key, only.record .. '\t' .. only.fence, 'PX', format('%d', only.deadline - now))
+  elseif not first then
+    call('DEL', holders.key)
+  elseif #holders == 1 and first.record and first.mode == 'x' and first.notBefore == 0 and not first.revoked then
+    call('SET', holders.key, first.record .. '\t' .. first.fence, 'PX', format('%d', first.deadline - now))
   else
-    local lines, last = {}, 0
-    for j, holder in ipairs(lock.holders) do
-      lines[j], last = line(holder), math.max(last, ending(holder))
+    for i = 1, #holders do
+      last = math.max(last, Claim.ending(holders[i]))
     end
-    call('SET', lock.key, table.concat(lines, '\n'), 'PX', format('%d', last - now))
+    call('SET', holders.key, Holders.text(holders, #holders), 'PX', format('%d', last - now))
   end
 end
+
+return Holders

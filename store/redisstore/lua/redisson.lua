@@ -1,265 +1,201 @@
--- A batch of operations on Redisson's layout. Arguments and reply are those of
--- batch.lua, but KEYS has a claim's side key where that has its queue key, and
--- then n fence counters.
+-- The verbs on Redisson's layout. After the lock keys, KEYS has for each claim a side key
+-- with its details, and then the counter of its name's fences.
 --
--- Every hold is written as one of RReadWriteLock's. That family looks at the
--- field "mode", and RLock at whether the key exists, so both wait for it.
+-- Every hold is written as one of RReadWriteLock's. That family looks at the field "mode",
+-- and RLock at whether the key exists, so both wait for it.
+local Claim, Hash = require('claim'), require('redisson_hash')
 local call, format = redis.call, string.format
-local kinds = ARGV[1]
-local n = #kinds
-local BARRED, BARRED_LIFE = 'barred', '15000'
-local cluster = string.byte(ARGV[3], 20) == 1
+local TOMBSTONE, TOMBSTONE_LIFE = 'barred', '15000' -- in a side key: the claim must not come back
+local verbs = {}
 
-local renewing = n == 0 or #ARGV > n + 3
-local now, fence, _, run, replicas, _, gate, detail, restoring = guard(not renewing)
-local reply = {fence, run, replicas, gate or '', detail or 0, ''}
-if renewing and (fence == 0 or gate == 'deposed') then
-  return reply
-end
-
--- Java listens on sharded channels in a Cluster, unless told not to. The caller
--- may have no right to publish; its own waiters poll as well.
-local function publish(channel, message)
-  redis.pcall('PUBLISH', channel, message)
-  if cluster then
-    redis.pcall('SPUBLISH', channel, message)
+-- Java listens on sharded channels in a Cluster, unless told not to. The caller may have no
+-- right to publish; its own waiters poll as well.
+local function publish(batch, family, keys, message)
+  redis.pcall('PUBLISH', family .. Hash.tagged(keys.lock), message)
+  if batch.cluster then
+    redis.pcall('SPUBLISH', family .. Hash.tagged(keys.lock), message)
   end
 end
 
-local function wakeReaders(c)
-  publish('redisson_rwlock:' .. tagged(c.key), '1')
+local function field(claim)
+  return 'baton:' .. claim.id .. (claim.mode == 'x' and ':write' or '')
 end
 
-local function field(c)
-  return 'baton:' .. c.id .. (c.mode == 'x' and ':write' or '')
+local function fits(claim, mode)
+  return mode == 'free' or mode == 'read' and claim.mode == 's'
 end
 
--- load returns the claim as the store has it, or else as the caller gave it.
-local function load(i)
-  local given, side = ARGV[i + 3], KEYS[n + 1 + i]
-  local stored = call('GET', side)
-  local c = {key = KEYS[i + 1], side = side, counter = KEYS[2 * n + 1 + i], id = string.sub(given, 8, 33),
-    barred = stored == BARRED, held = false, record = '', mode = '', fence = '', deadline = 0, notBefore = 0, revoked = false}
-  if stored and not c.barred then
-    local record, granted, deadline, notBefore, revoked = string.match(stored, '^([^\t]+)\t(%d+)\t(%d+)\t(%d+)\t([01])$')
-    c.mode = record and string.sub(record, 46, 46)
-    if record and redis.pcall('HEXISTS', c.key, field(c)) == 1 then
-      c.held, c.record, c.fence, c.deadline, c.notBefore, c.revoked = true, record, granted, deadline + 0, notBefore + 0, revoked == '1'
-      return c
-    end
-  end
-  c.record, c.fence = string.match(given, '^([^\t]+)\t?(%d*)')
-  c.mode = string.sub(c.record, 46, 46)
-  return c
-end
-
--- terms returns whether the hold is fixed, its life and its minimum hold.
-local function terms(record)
-  local term, life, minHold = string.match(record, '^([lt])(%d+) (%d+) ', 48)
-  return term == 't', life + 0, minHold + 0
-end
-
--- save writes a holder. The hash always has a TTL: RFencedLock reads a held key
--- without one as its own success.
-local function save(c)
-  local left = math.max(c.deadline, c.notBefore) - now
-  local ms = format('%d', left)
-  call('SET', c.side, format('%s\t%s\t%d\t%d\t%d', c.record, c.fence, c.deadline, c.notBefore, c.revoked and 1 or 0), 'PX', ms)
-  if not c.held then
-    call('HSET', c.key, 'mode', c.mode == 'x' and 'write' or 'read', field(c), '1')
-  end
-  if c.mode == 'x' or call('PTTL', c.key) < left then
-    call('PEXPIRE', c.key, ms)
+-- The hash always has a TTL: RFencedLock reads a held key without one as its own success.
+local function save(batch, keys, holder)
+  local left = Claim.ending(holder) - batch.now
+  call('SET', keys.side, Claim.line(holder), 'PX', format('%d', left))
+  call('HSET', keys.lock, 'mode', holder.mode == 'x' and 'write' or 'read', field(holder), '1')
+  if holder.mode == 'x' or call('PTTL', keys.lock) < left then
+    call('PEXPIRE', keys.lock, format('%d', left))
   end
 end
 
--- shorten saves a holder whose end has come closer, or removes it if that is past.
--- Java's waiters sleep for the TTL that they last saw, so they hear of any cut.
-local function shorten(c)
-  local before = call('PTTL', c.key)
-  if c.deadline > now or c.notBefore > now then
-    save(c)
-  elseif c.mode == 'x' then
-    call('DEL', c.key, c.side)
+-- shorten saves a holder whose end has come closer, or removes it if that is past. Java's
+-- waiters sleep for the TTL that they last saw, so they hear of any cut.
+local function shorten(batch, keys, holder)
+  local before = call('PTTL', keys.lock)
+  if Claim.ending(holder) > batch.now then
+    save(batch, keys, holder)
   else
-    call('DEL', c.side)
+    call('DEL', keys.side, holder.mode == 'x' and keys.lock or keys.side)
   end
-  if c.mode == 's' then
-    local ours, _, longest, lapsed = members(c.key)
-    for _, other in ipairs(ours) do
-      longest = math.max(longest, call('PTTL', other.key))
+  if holder.mode == 's' then
+    local members = Hash.members(keys.lock, 'read')
+    for _, key in ipairs(members.keys) do
+      members.longest = math.max(members.longest, call('PTTL', key))
     end
-    for _, gone in ipairs(lapsed) do
-      call('HDEL', c.key, gone)
+    for _, lapsed in ipairs(members.lapsed) do
+      call('HDEL', keys.lock, lapsed)
     end
-    call('PEXPIRE', c.key, format('%d', longest)) -- zero deletes it
+    call('PEXPIRE', keys.lock, format('%d', members.longest)) -- zero deletes it
   end
-  if call('PTTL', c.key) < before then
-    publish('redisson_lock__channel:' .. tagged(c.key), '0')
-    wakeReaders(c)
+  if call('PTTL', keys.lock) < before then
+    publish(batch, 'redisson_lock__channel:', keys, '0')
+    publish(batch, 'redisson_rwlock:', keys, '1')
   end
 end
 
-local function fits(c, state)
-  return state == 'free' or state == 'read' and c.mode == 's'
+-- raiseCounter keeps the name's fences in one sequence with RFencedLock's. It returns nil
+-- if the key is no counter.
+local function raiseCounter(keys, floor, step)
+  local last = redis.pcall('GET', keys.counter) or '0'
+  local fence = type(last) == 'string' and tonumber(last) and format('%d', math.max(last + step, floor))
+  return fence and call('SET', keys.counter, fence) and fence
 end
 
--- mixed reports whether one of Java's readers or writers has come in on top of an
--- RLock.
-local function mixed(key, state)
-  local names, owners, count = call('HKEYS', key), {}, 0
-  if state == 'read' then
-    -- An RLock's field looks like a dead reader's, but it is older than "mode",
-    -- and a small hash keeps its fields in order of age.
-    return names[1] ~= 'mode' and call('OBJECT', 'ENCODING', key) ~= 'hashtable' and
-      not string.find(names[1], '^baton:') and call('EXISTS', tagged(key) .. ':' .. names[1] .. ':rwlock_timeout:1') == 0
-  end
-  for _, name in ipairs(names) do
-    local owner = string.gsub(name, ':write$', '')
-    if name ~= 'mode' and not owners[owner] then
-      owners[owner], count = true, count + 1
-    end
-  end
-  return count > 1
+local function addTombstone(keys)
+  call('SET', keys.side, TOMBSTONE, 'PX', TOMBSTONE_LIFE, 'NX')
 end
 
--- raiseCounter keeps the name's fences in one sequence with RFencedLock's.
-local function raiseCounter(c, least, step)
-  local last = redis.pcall('GET', c.counter) or '0'
-  local drawn = type(last) == 'string' and tonumber(last)
-  if drawn then
-    drawn = format('%d', math.max(drawn + step, least))
-    call('SET', c.counter, drawn)
-  end
-  return drawn
-end
-
-local function acquire(c)
-  if c.barred or c.held and (c.revoked or c.deadline <= now) then
+function verbs.acquire(batch, keys, holder, claim)
+  if keys.hasTombstone or holder and Claim.trouble(holder, batch.now) then
     return 'lost'
+  elseif holder and not Claim.mayBeGranted(claim, batch) then
+    holder.deadline, holder.notBefore = 0, 0 -- a grant that was made just before the pause does not count
+    shorten(batch, keys, holder)
+    holder = nil
   end
-  local state = not c.held and mode(c.key)
-  if state == 'plain' and c.mode == 's' or isReadWrite(state) and mixed(c.key, state) then
-    return 'mixed'
-  elseif state and not fits(c, state) then
-    local ours = isReadWrite(state) and members(c.key) or {}
-    return ours[1] and 'busy' or 'foreign', 0, call('PTTL', c.key), now, lines(ours, 3)
-  elseif gate then
-    return 'busy', 0, -1, now, ''
-  elseif not c.held then
-    c.fence = raiseCounter(c, fence, 1)
-    if not c.fence then
+  if not holder then
+    local mode = Hash.mode(keys.lock)
+    if mode == 'plain' and claim.mode == 's' or Hash.isMixed(keys.lock, mode) then
+      return 'mixed'
+    elseif not fits(claim, mode) then
+      local lines = Hash.members(keys.lock, mode).lines
+      return lines[1] and 'busy' or 'foreign', 0, call('PTTL', keys.lock), batch.now, table.concat(lines, '\n', 1, math.min(#lines, 3))
+    elseif not Claim.mayBeGranted(claim, batch) then
+      return 'busy', 0, -1, batch.now, ''
+    end
+    holder, claim.fence = claim, raiseCounter(keys, batch.nextFence, 1)
+    if not claim.fence then
       return 'foreign', 0, -1
     end
   end
-  local _, life, minHold = terms(c.record)
-  c.deadline = math.max(c.deadline, now + life)
-  c.notBefore = c.notBefore == 0 and minHold > 0 and now + minHold or c.notBefore
-  save(c)
-  return 'held', c.fence + 0
+  Claim.confirm(holder, batch.now)
+  save(batch, keys, holder)
+  return 'granted', holder.fence + 0
 end
 
-local function bar(c)
-  call('SET', c.side, BARRED, 'PX', BARRED_LIFE, 'NX')
-end
-
-local function release(c, unused, unsure)
+function verbs.release(batch, keys, holder, claim)
   local outcome = 'absent'
-  if c.held then
-    outcome = c.deadline <= now and 'absent' or c.revoked and 'revoked' or nil
-    c.deadline, c.notBefore = 0, unused and 0 or c.notBefore
-    shorten(c)
-  elseif not c.barred then
-    call('DEL', c.side)
-    if restoring and c.fence ~= '0' and fits(c, mode(c.key)) then
-      outcome = nil -- it was forgotten, not lost
+  if holder then
+    outcome = holder.deadline <= batch.now and 'absent' or holder.revoked and 'revoked' or 'ok'
+    holder.deadline, holder.notBefore = 0, batch.unused and 0 or holder.notBefore
+    shorten(batch, keys, holder)
+  elseif not keys.hasTombstone then
+    call('DEL', keys.side)
+    if batch.restore and claim.fence ~= '0' and fits(claim, Hash.mode(keys.lock)) then
+      outcome = 'ok' -- the server has forgotten it, and nobody else has had the lock
     end
   end
-  if unsure or restoring and not unused then
-    bar(c)
+  if batch.unsure or batch.restore and not batch.unused then
+    addTombstone(keys)
   end
   return outcome
 end
 
--- restore makes room for a claim that this server has forgotten. Only holders
--- of baton's with lower fences are known to be stale.
-local function restore(c, left)
-  if not restoring or c.barred or left <= 0 then
-    return false
+-- restore makes room for a claim that the server has forgotten. Only baton's own holders
+-- with lower fences are known to be stale.
+local function restore(batch, keys, claim, left)
+  if not batch.restore or keys.hasTombstone or left <= 0 then
+    return nil
   end
-  local state = mode(c.key)
-  if not fits(c, state) then
-    if not isReadWrite(state) then
-      return false
+  local mode = Hash.mode(keys.lock)
+  if not fits(claim, mode) then
+    local members = Hash.members(keys.lock, mode)
+    local newer = members.java > 0 or mode == 'plain' or mode == 'other'
+    for _, line in ipairs(members.lines) do
+      newer = newer or string.match(line, '\t(%d+)') + 0 > claim.fence + 0
     end
-    local ours, theirs = members(c.key)
-    for _, other in ipairs(ours) do
-      theirs = theirs + (other.fence > c.fence + 0 and 1 or 0)
+    if newer then
+      return nil
     end
-    if theirs > 0 then
-      return false
-    end
-    call('DEL', c.key)
+    call('DEL', keys.lock)
   end
-  local _, _, minHold = terms(c.record)
-  c.deadline, c.notBefore = now + left, minHold > 0 and now + minHold or 0
-  return raiseCounter(c, c.fence + 0, 0)
+  claim.deadline, claim.notBefore = batch.now + left, claim.minHold > 0 and batch.now + claim.minHold or 0
+  return raiseCounter(keys, claim.fence + 0, 0) and claim
 end
 
-local function renew(c, asked)
-  local ms, left = string.match(asked, '^(%d+) (%d+)$')
-  if not (c.held or restore(c, left + 0)) or c.deadline <= now then
-    return 'lost'
-  elseif c.revoked then
-    return 'revoked'
+function verbs.renew(batch, keys, holder, claim, life, left)
+  holder = holder or restore(batch, keys, claim, left)
+  if Claim.trouble(holder, batch.now) then
+    return Claim.trouble(holder, batch.now)
   end
-  c.deadline = math.max(c.deadline, now + ms)
-  save(c)
-  return 'left', c.deadline - now
+  holder.deadline = math.max(holder.deadline, batch.now + life)
+  save(batch, keys, holder)
+  return 'ok', holder.deadline - batch.now
 end
 
-local function downgrade(c)
-  if not c.held or c.deadline <= now then
-    return 'lost'
-  elseif c.revoked then
-    return 'revoked'
-  elseif c.mode == 'x' then
-    call('HDEL', c.key, field(c))
-    c.held, c.mode, c.record = false, 's', string.sub(c.record, 1, 45) .. 's' .. string.sub(c.record, 47)
-    save(c)
-    wakeReaders(c)
+function verbs.downgrade(batch, keys, holder)
+  local trouble = Claim.trouble(holder, batch.now)
+  if not trouble and holder.mode == 'x' then
+    call('HDEL', keys.lock, field(holder))
+    Claim.change(holder, holder.session, 's')
+    save(batch, keys, holder)
+    publish(batch, 'redisson_rwlock:', keys, '1')
   end
+  return trouble or 'ok'
 end
 
-local function revoke(c, atOnce)
-  if c.held then
-    c.revoked, c.notBefore = true, 0
-    if atOnce or terms(c.record) then
-      c.deadline = 0
+function verbs.revoke(batch, keys, holder)
+  if holder then
+    holder.revoked, holder.notBefore = true, 0
+    holder.deadline = (batch.immediately or holder.fixed) and 0 or holder.deadline
+    shorten(batch, keys, holder)
+    if batch.restore then
+      addTombstone(keys)
     end
-    shorten(c)
-    if restoring then
-      bar(c)
-    end
-    redis.pcall('PUBLISH', string.sub(ARGV[3], 32, -16) .. string.sub(c.record, 35, 44), c.id)
+    Claim.notify(holder, batch)
   end
+  return 'ok'
 end
 
-for i = 1, n do
-  local kind, c, outcome = string.sub(kinds, i, i), load(i)
-  if string.find('aAwW', kind, 1, true) then
-    outcome = {i, acquire(c)}
-  elseif string.find('rRuU', kind, 1, true) then
-    outcome = {i, release(c, kind == 'u' or kind == 'U', kind == 'R' or kind == 'U')}
-  elseif kind == 'n' then
-    outcome = {i, renew(c, ARGV[n + 3 + i])}
-  elseif kind == 'd' then
-    outcome = {i, downgrade(c)}
-  else
-    outcome = {i, revoke(c, kind == 'V')}
-  end
-  if outcome[2] then
-    reply[#reply + 1] = outcome
-  end
+local function inspect(batch, key)
+  local members = Hash.members(key, Hash.mode(key))
+  local foreign = members.java > 0 or not members.lines[1]
+  return 'seen', batch.now, foreign and call('PTTL', key) or -2, table.concat(members.lines, '\n')
 end
-return reply
+
+return {
+  -- Each name has its own counter, so the clock is enough. KEYS[1] is only for the write.
+  drawFence = function(key, floor)
+    local refusal = redis.pcall('SET', key, '', 'PX', '1').err
+    return not refusal and floor or not string.find(refusal, 'OOM', 1, true) and error(refusal, 0) or nil
+  end,
+  apply = function(batch, i, request)
+    if batch.verb == 'inspect' then
+      return inspect(batch, KEYS[1 + i])
+    end
+    local keys = {lock = KEYS[1 + i], side = KEYS[batch.size + 1 + i], counter = KEYS[2 * batch.size + 1 + i]}
+    local stored = call('GET', keys.side)
+    local holder = stored and Claim.parseHolder(stored)
+    keys.hasTombstone = stored == TOMBSTONE
+    holder = holder and holder.deadline and redis.pcall('HEXISTS', keys.lock, field(holder)) == 1 and holder or nil
+    return verbs[batch.verb](batch, keys, holder, Claim.parse(request))
+  end,
+  finish = function() end,
+}

@@ -15,8 +15,8 @@ import (
 
 var group = []string{"a", "b", "c", "d"}
 
-// Requests for the whole group, by their letters.
-var groupAcquire, groupRelease = testenv.Containing("\r\naaaa\r\n"), testenv.Containing("\r\nrrrr\r\n")
+// Requests for the whole group.
+var groupAcquire, groupRelease = withVerb("acquire", "baton:a", "baton:d"), withVerb("release", "baton:a", "baton:d")
 
 func numbered(count int) []string {
 	names := make([]string, count)
@@ -74,7 +74,7 @@ func TestCancelledGroupLeavesNothingThoughItsRequestComesLate(t *testing.T) {
 	c, late := connect(t, proxy.URL()), proxy.HoldRequest(groupAcquire)
 	_, err := c.LockAll(late.Cancels(t.Context()), group)
 	wantErr(t, err, context.Canceled)
-	testenv.Eventually(t, patience, "the claims to be barred", func() bool { return len(lockKeys(t, server.Client(), "baton:\xffq")) == len(group) })
+	testenv.Eventually(t, patience, "the claims to have tombstones", func() bool { return len(lockKeys(t, server.Client(), "baton:\xffq")) == len(group) })
 	late.Deliver()
 	for _, name := range group {
 		wantFree(t, connect(t, server.URL()), name)
@@ -122,7 +122,7 @@ func TestInspectionsShareCallsAndEachSeesItsOwnLock(t *testing.T) {
 	}
 	var calls atomic.Int64
 	proxy.HoldRequest(func(request []byte) bool {
-		calls.Add(int64(bytes.Count(request, []byte("'seen'"))))
+		calls.Add(int64(bytes.Count(request, []byte("\r\ninspect "))))
 		return false
 	})
 	proxy.SetLatency(50 * time.Millisecond)

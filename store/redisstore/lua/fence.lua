@@ -1,0 +1,24 @@
+-- The counter from which fences and tickets are drawn. It never falls behind the
+-- clock in microseconds, so it goes on rising after Redis has lost it.
+--
+-- Its key has a version byte, the last number in 8 bytes, and 54 bytes that only the
+-- first release uses. That release shares the counter, and needs the key whole.
+local LAST_BIT, UNUSED_BYTES = '8', 54
+
+-- Draws a number of at least floor, and returns it. If memory is full it returns nil,
+-- unless the script has written before.
+return function(key, floor)
+  local reply = redis.pcall('BITFIELD', key, 'SET', 'i64', LAST_BIT, string.format('%d', floor))
+  local last = reply[1]
+  if not last and string.find(reply.err, 'OOM', 1, true) then
+    return nil
+  elseif not last then
+    error(reply.err, 0)
+  elseif last == 0 then -- there was no key
+    redis.call('SET', key, struct.pack('>BI8', 1, floor) .. string.rep('\0', UNUSED_BYTES))
+  elseif last >= floor then
+    redis.call('BITFIELD', key, 'SET', 'i64', LAST_BIT, string.format('%d', last + 1))
+    return last + 1
+  end
+  return floor
+end

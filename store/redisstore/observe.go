@@ -1,0 +1,256 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/store/redisstore/internal/guard"
+)
+
+const (
+	// A node is observed every observeEvery until it has been unused for monitorFor. A view
+	// that is older than viewLife is not acted on.
+	observeEvery = 500 * time.Millisecond
+	monitorFor   = 10 * time.Second
+	viewLife     = 1500 * time.Millisecond
+
+	// The stored state is a revision, which changes whenever clients must hear of it, then
+	// stateFormat, and then JSON.
+	revisionLen = 8
+	stateFormat = " 1 "
+)
+
+// A view is what a session last observed of a node. Only outdated changes.
+type view struct {
+	state         *guard.State // nil if the server is not checked, or cannot be
+	unsafe        error        // why it cannot be
+	key, revision string
+	keyChosen     time.Time
+	supervised    bool // the Sentinels or a Cluster would replace it
+	began, ended  time.Time
+	outdated      atomic.Bool
+}
+
+func (v *view) run() string {
+	if v == nil || v.state == nil {
+		return ""
+	}
+	return v.state.Run
+}
+
+func (v *view) judge(now time.Time, s *session) *guard.Verdict {
+	if v.state != nil {
+		return new(v.state.Judge(v.state.SeenAt+now.Sub(v.ended), s.settings))
+	} else if s.settings.Replicas != nil {
+		return &guard.Verdict{Stop: v.unsafe, Acks: *s.settings.Replicas}
+	}
+	return &guard.Verdict{Stop: v.unsafe}
+}
+
+func (v *view) hasEvicted(stats info) bool {
+	return !stats.has("evicted_keys") || v.state.HasEvicted(stats.int("evicted_keys"), stats.int("total_commands_processed"), true)
+}
+
+// ready returns a connection, and a view of its server that is fit to act on.
+func (n *node) ready(ctx context.Context) (*conn, *view, error) {
+	for first := true; ; first = false {
+		c, err := n.pool.get(ctx)
+		if err != nil {
+			return nil, nil, pick(errors.Is(err, ctx.Err()), driver.Unavailable(err), err)
+		}
+		v := n.view.Load()
+		if c.run == v.run() && !v.outdated.Load() && (time.Since(v.began) < viewLife || !n.session.checked) {
+			return c, v, nil
+		}
+		if v, err = n.observe(ctx, c); err == nil {
+			return c, v, nil
+		}
+		_ = c.socket.Close()
+		n.pool.put(c)
+		if ctx.Err() != nil {
+			return nil, nil, driver.Unavailable(ctx.Err())
+		}
+		// The server may have closed them while they were idle.
+		if n.pool.closeIdle(0); !first || isTimeout(err) {
+			return nil, nil, err
+		}
+	}
+}
+
+// connect returns a new connection, on which the server has been observed.
+func (n *node) connect() (*conn, error) {
+	ctx, cancel := context.WithTimeout(n.session.open, callTimeout)
+	defer cancel()
+	c, err := dial(ctx, n.rdb.Options())
+	if err != nil {
+		return nil, n.session.diagnose(pick(ctx.Err() != nil, errNoConnection, err))
+	}
+	if _, err := n.observe(n.session.open, c); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+var errNoConnection = errors.New("no connection could be made in time")
+
+// use keeps the node observed for a while.
+func (n *node) use(now time.Time) {
+	if n.usedAt.Load() != now.Unix() {
+		n.usedAt.Store(now.Unix())
+	}
+	if n.session.checked && !n.monitoring.Load() && !n.monitoring.Swap(true) {
+		go n.monitor()
+	}
+}
+
+func (n *node) monitor() {
+	defer n.monitoring.Store(false)
+	defer n.pool.closeIdle(1)
+	ticker := time.NewTicker(observeEvery)
+	defer ticker.Stop()
+	for time.Since(time.Unix(n.usedAt.Load(), 0)).Abs() < monitorFor {
+		select {
+		case <-ticker.C:
+		case <-n.session.open.Done():
+			return
+		}
+		// A connection that has gone silent, or leads to a primary that is being replaced, shows
+		// nothing of its successor. A new one does, in time for holders to restore their claims.
+		if v := n.view.Load(); n.observing.Add(1) > 1 || v != nil && v.judge(time.Now(), n.session).Doubtful {
+			n.pool.closeIdle(0)
+		}
+		go n.refresh()
+	}
+}
+
+// refresh observes the node, and leaves the errors to the requests that meet them too.
+func (n *node) refresh() {
+	defer n.observing.Add(-1)
+	began := time.Now()
+	c, err := n.pool.get(n.session.open)
+	if err != nil {
+		return
+	}
+	if n.view.Load().began.Before(began) { // or else the connection is new
+		if _, err := n.observe(n.session.open, c); err != nil {
+			_ = c.socket.Close()
+			n.pool.closeIdle(0)
+		}
+	}
+	n.pool.put(c)
+}
+
+// observe reads the server's condition on c, and shares what that adds to the stored state.
+func (n *node) observe(ctx context.Context, c *conn) (v *view, err error) {
+	for attempt := 0; attempt == 0 || errors.Is(err, errOutdated) && attempt < 8; attempt++ {
+		v, err = n.observeOnce(ctx, c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.run = v.run()
+	for {
+		old := n.view.Load()
+		if old != nil && old.began.After(v.began) {
+			return v, nil
+		}
+		if n.view.CompareAndSwap(old, v) {
+			n.adopted(old, v, c)
+			return v, nil
+		}
+	}
+}
+
+func (n *node) adopted(old, v *view, c *conn) {
+	if v.judge(v.ended, n.session).NeedsSentinels {
+		n.sentinels.listen()
+	}
+	if old.run() == "" || v.state == nil {
+		return
+	}
+	if old.run() != v.run() {
+		n.pool.interrupt(c)
+	}
+	if old.run() != v.run() || old.state.LostAt != v.state.LostAt || old.state.EvictedAt+driver.DefaultLease < v.state.EvictedAt {
+		n.session.listener.CheckAll()
+	}
+}
+
+func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
+	s, v, last := n.session, &view{began: time.Now()}, n.view.Load()
+	if !s.checked {
+		return v, nil
+	}
+	var remembered *guard.State
+	if last != nil {
+		v.key, v.keyChosen, remembered = last.key, last.keyChosen, last.state
+	}
+	if v.key == "" || s.keys.cluster && time.Since(v.keyChosen) > monitorFor/2 {
+		v.key, v.keyChosen = s.stateKey(n, slotCount), v.began
+	}
+	clock, report, saved := redis.NewTimeCmd(ctx, "time"), redis.NewStringCmd(ctx, "info"), redis.NewStringCmd(ctx, "get", v.key)
+	c.do(ctx, n.timeout, clock, report, saved)
+	v.ended = time.Now()
+	if s.keys.cluster && isRedirect(saved.Err()) && info(report.Val()).text("role") == "master" {
+		// The key's slot is leaving this node.
+		v.key = s.stateKey(n, int(slot([]byte(v.key))))
+		saved = redis.NewStringCmd(ctx, "get", v.key)
+		c.do(ctx, n.timeout, saved)
+	}
+	o, err := s.readObservation(ctx, n, c, clock, report)
+	if errors.Is(err, driver.ErrUnsafe) {
+		v.unsafe = err
+		return v, nil
+	} else if err != nil {
+		return nil, err
+	} else if err := saved.Err(); err != nil && !errors.Is(err, redis.Nil) {
+		return nil, s.diagnose(err)
+	}
+
+	stored, text := new(guard.State), saved.Val()
+	if text == "" {
+		stored = nil
+	} else if head := revisionLen + len(stateFormat); len(text) < head || text[revisionLen:head] != stateFormat || json.Unmarshal([]byte(text[head:]), stored) != nil {
+		v.unsafe = fmt.Errorf("%w: baton's state key has a format that this version does not know: upgrade baton, or use another prefix", driver.ErrUnsafe)
+		return v, nil
+	}
+	n.askMore(ctx, c, o, stored, remembered)
+	if remembered != nil && v.key != last.key && remembered.Run == o.Run {
+		// The state has a new key, and was not lost.
+		stored, remembered = pick(stored != nil && stored.Run == o.Run, stored, remembered), nil
+	}
+	next := guard.Next(stored, remembered, o)
+	v.state, v.supervised = &next, s.settings.Replicas == nil && (o.Cluster || next.Sentinels > 0)
+	changed := text == "" || next.Differs(stored) || last != nil && v.key != last.key
+	if v.revision = rand.Text()[:revisionLen]; !changed {
+		v.revision = text[:revisionLen]
+	}
+	if !changed && !next.WorthSaving(stored) {
+		return v, nil
+	}
+	encoded, _ := json.Marshal(next) // it has only strings and numbers
+	save := redis.NewIntCmd(ctx, "eval", saveStateScript().source, 1, v.key, text, v.revision+stateFormat+string(encoded))
+	c.do(ctx, n.timeout, save)
+	switch {
+	case save.Err() != nil && (changed || c.socket.closed.Load()):
+		return nil, s.diagnose(save.Err())
+	case changed && save.Val() == 0:
+		return nil, errOutdated // another client was quicker
+	}
+	return v, nil
+}
+
+func isTimeout(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout() || errors.Is(err, errNoConnection)
+}
