@@ -15,7 +15,7 @@ type deployment struct {
 	addrs   []string                      // where clients connect
 	usedCPU func() (time.Duration, error) // by all the servers, since they started
 	direct  map[string]string             // of a Cluster: the way round the proxy that each node announces
-	isRedis bool
+	redises []*testenv.Redis
 	scratch string // a directory for the clients
 	inJava  bool   // the servers are slow until their code is compiled
 }
@@ -25,7 +25,7 @@ func redisDeployment(title string, addrs []string, servers ...*testenv.Redis) de
 	return deployment{
 		title:   fmt.Sprintf(title, servers[0].Info("redis_version")),
 		addrs:   addrs,
-		isRedis: true,
+		redises: servers,
 		usedCPU: func() (total time.Duration, err error) {
 			for _, server := range servers {
 				used, err := redisCPU(server)
@@ -37,6 +37,19 @@ func redisDeployment(title string, addrs []string, servers ...*testenv.Redis) de
 			return total, nil
 		},
 	}
+}
+
+// scriptTime returns how long the Redis servers have spent in scripts, and in the commands with which baton checks them.
+func (d deployment) scriptTime() (total time.Duration) {
+	for _, server := range d.redises {
+		stats := server.Client().InfoMap(context.Background(), "commandstats")
+		for _, command := range []string{"evalsha", "eval", "info", "getrange"} {
+			var calls, micros int64
+			_, _ = fmt.Sscanf(stats.Item("Commandstats", "cmdstat_"+command), "calls=%d,usec=%d", &calls, &micros) // zero if it was never called
+			total += time.Duration(micros) * time.Microsecond
+		}
+	}
+	return total
 }
 
 // ping returns the median time of a PING on the way that the clients take.
@@ -60,12 +73,22 @@ func oneRedis(env testenv.T) deployment {
 	return redisDeployment("One Redis %s, on loopback", []string{server.Addr}, server)
 }
 
+// evictingRedis may evict, as managed services do by default, but has room.
+func evictingRedis(env testenv.T) deployment {
+	server := testenv.StartRedis(env, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
+	return redisDeployment("One Redis %s with volatile-lru, on loopback", []string{server.Addr}, server)
+}
+
 // distant puts a lone server 2 ms away.
-func distant(deploy func(testenv.T) deployment) func(testenv.T) deployment {
+func distant(deploy func(testenv.T) deployment) func(testenv.T) deployment { return behind(deploy, 0) }
+
+// behind is distant, with a delay that varies by so much each way.
+func behind(deploy func(testenv.T) deployment, jitter time.Duration) func(testenv.T) deployment {
 	return func(env testenv.T) deployment {
 		d := deploy(env)
 		link := testenv.StartProxy(env, d.addrs[0])
-		link.SetLatency(time.Millisecond)
+		link.SetLatency(time.Millisecond - jitter/2)
+		link.SetJitter(jitter)
 		d.title += ", behind a proxy in the clients' process that adds 2 ms to a round trip"
 		d.addrs = []string{link.Addr}
 		return d

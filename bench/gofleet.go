@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,11 +49,16 @@ func inGo(connect func(*endpoint) (client, error)) launcher {
 func lockOnce(c client) error {
 	ctx, cancel := context.WithTimeout(context.Background(), firstLockTimeout)
 	defer cancel()
-	unlock, err := c.lock(ctx, rand.Text())
-	if err != nil {
-		return err
+	for _, tag := range []string{"{a}", "{b}", "{c}"} { // one on each primary of a Cluster
+		unlock, err := c.lock(ctx, tag+rand.Text())
+		if err == nil {
+			err = unlock(ctx)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return unlock(ctx)
+	return nil
 }
 
 func (*goFleet) compile(workload, time.Duration) error { return nil }
@@ -132,6 +138,10 @@ func (c *caller) cycleUntil(end time.Time, p plan) error {
 	defer cancel()
 	for asked := time.Now(); asked.Before(end); asked = time.Now() {
 		r := c.turns[c.Cycles%len(c.turns)]
+		ctx, endCycle := p.cycleContext(ctx)
+		if p.fresh {
+			r.text += strconv.Itoa(c.Cycles)
+		}
 		unlock, err := c.client.lock(ctx, r.text)
 		answered := time.Now()
 		if !answered.Before(end) {
@@ -153,11 +163,21 @@ func (c *caller) cycleUntil(end time.Time, p plan) error {
 		if err := unlock(context.Background()); err != nil {
 			return fmt.Errorf("unlock: %w", err)
 		}
+		if endCycle(); p.paced {
+			c.cycleTimes = append(c.cycleTimes, time.Since(asked))
+		}
 		c.Cycles++
 		c.Waits = append(c.Waits, answered.Sub(asked))
 		time.Sleep(p.pause)
 	}
 	return nil
+}
+
+func (p plan) cycleContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if p.fresh {
+		return context.WithCancel(ctx)
+	}
+	return ctx, func() {}
 }
 
 // spin stands for work. A sleep would not do: it lasts a millisecond when the process is idle, and less when it polls.

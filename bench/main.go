@@ -134,7 +134,7 @@ func runRow(env testenv.T, c *config, java *jvm, r row) (results []result, limit
 	}
 	fmt.Printf("\n### %s\n\n%s.\n", r.title, deployments[0].title)
 	report(os.Stdout, r.targets, results)
-	if r.work.hold > 0 && deployments[0].isRedis {
+	if r.work.hold > 0 && len(deployments[0].redises) > 0 {
 		var roundTrip time.Duration
 		roundTrip, err = deployments[0].ping()
 		limit = 1 / (r.work.hold + roundTrip).Seconds()

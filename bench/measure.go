@@ -52,10 +52,11 @@ func measure(c contender, java *jvm, d deployment, w workload, duration time.Dur
 	p := w.plan(duration * time.Duration(max(w.stretch, 1)))
 	runtime.GC()
 
+	scriptsBefore := d.scriptTime()
 	cpuBefore, errBefore := d.usedCPU()
 	s, err := f.drive(p)
 	cpuAfter, errAfter := d.usedCPU()
-	s.serverCPU = cpuAfter - cpuBefore
+	s.serverCPU, s.scriptTime = cpuAfter-cpuBefore, d.scriptTime()-scriptsBefore
 	if (c.role == subject || c.role == variant) && s.overlaps > 0 {
 		err = fmt.Errorf("%d holds overlapped", s.overlaps)
 	}

@@ -13,7 +13,9 @@ type sample struct {
 	cycles     []int           // by caller, those that never got the lock included
 	waits      []time.Duration // sorted; a wait still pending at the end counts for as long as it had lasted
 	overlaps   int
+	cycleTimes []time.Duration // sorted; of paced work
 	serverCPU  time.Duration
+	scriptTime time.Duration
 	roundTrips float64 // NaN where they cannot be counted
 }
 
@@ -21,6 +23,7 @@ type sample struct {
 type tally struct {
 	Cycles, Overlaps int
 	Waits            []time.Duration
+	cycleTimes       []time.Duration // of paced work
 }
 
 func newSample(duration time.Duration, tallies []tally) sample {
@@ -28,9 +31,11 @@ func newSample(duration time.Duration, tallies []tally) sample {
 	for _, t := range tallies {
 		s.cycles = append(s.cycles, t.Cycles)
 		s.waits = append(s.waits, t.Waits...)
+		s.cycleTimes = append(s.cycleTimes, t.cycleTimes...)
 		s.overlaps += t.Overlaps
 	}
 	slices.Sort(s.waits)
+	slices.Sort(s.cycleTimes)
 	return s
 }
 
@@ -43,15 +48,23 @@ type metric struct {
 }
 
 var (
-	cyclesPerSecond = &metric{"Cycles/s", true, 0, func(s sample) float64 { return s.totalCycles() / s.duration.Seconds() }}
+	cyclesPerSecond = &metric{"Cycles/s", true, 0, sample.speed}
 	serverCPU       = &metric{"Server CPU, µs/cycle", false, 1, func(s sample) float64 { return s.serverCPU.Seconds() * 1e6 / s.totalCycles() }}
+	scriptTime      = &metric{"Scripts and checks, µs/cycle", false, 1, func(s sample) float64 { return s.scriptTime.Seconds() * 1e6 / s.totalCycles() }}
 	roundTrips      = &metric{"Round trips/cycle", false, 2, func(s sample) float64 { return s.roundTrips / s.totalCycles() }}
 	p99Wait         = &metric{"p99 wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 99).Seconds() * 1e3 }}
 	longestWait     = &metric{"Longest wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 100).Seconds() * 1e3 }}
 	fairness        = &metric{"Jain fairness", true, 3, func(s sample) float64 { return jain(s.cycles) }}
 
-	metrics = []*metric{cyclesPerSecond, serverCPU, roundTrips, p99Wait, longestWait, fairness}
+	metrics = []*metric{cyclesPerSecond, serverCPU, scriptTime, roundTrips, p99Wait, longestWait, fairness}
 )
+
+func (s sample) speed() float64 {
+	if len(s.cycleTimes) > 0 {
+		return 1 / percentile(s.cycleTimes, 50).Seconds()
+	}
+	return s.totalCycles() / s.duration.Seconds()
+}
 
 func (s sample) totalCycles() float64 {
 	total := 0

@@ -69,7 +69,7 @@ func contendedRow(prefix, where string, deploy func(testenv.T) deployment, conte
 		}), twice}
 }
 
-var rows = slices.Concat(headlineRows, redisRows(), featureRows, otherStoreRows)
+var rows = slices.Concat(headlineRows, ordinaryRows(), redisRows(), featureRows, otherStoreRows)
 
 var headlineRows = []row{
 	{"distinct", distinctTitle, oneRedis, redisMutexes, distinct, []target{{cyclesPerSecond, 2, true}, {serverCPU, 0.6, true}}},
@@ -78,6 +78,30 @@ var headlineRows = []row{
 		[]target{{cyclesPerSecond, 2, true}, {p99Wait, 0.2, true}, {fairness, 0.99, false}},
 	},
 	{"single", singleTitle, oneRedis, redisMutexes, single, []target{{cyclesPerSecond, 0.9, true}, {roundTrips, 2, false}}},
+}
+
+// ordinaryRows are traffic as most programs have it: paced or over an uneven link, with a new name each time.
+func ordinaryRows() []row {
+	const title = "One cycle every 10 ms"
+	paced := single.with(func(w *workload) { w.pause, w.fresh, w.paced, w.stretch = 10*time.Millisecond, true, true, 4 })
+	rows := []row{
+		{"paced", title, oneRedis, goMutexes, paced, nearlyLevel},
+		{"paced-lru", "With volatile-lru: " + title, evictingRedis, goMutexes, paced, nearlyLevel},
+		{"paced-cluster", "Cluster: " + title, redisCluster, goMutexes, paced, nearlyLevel},
+	}
+	for _, callers := range []int{8, 24, 48} {
+		r := distinctRow("jitter", "2 ms away with jitter: ", behind(oneRedis, time.Millisecond), goMutexes, callers)
+		r.work.fresh, r.work.stretch, r.targets = true, 2, []target{{cyclesPerSecond, 0.95, true}, {p99Wait, 1.3, true}}
+		rows = append(rows, r)
+	}
+	for _, callers := range []int{256, 4096} {
+		r := distinctRow("fresh-cluster", "Cluster, new names: ", redisCluster, goMutexes, callers)
+		r.work.fresh, r.targets = true, timesTheBestPeer(1)
+		rows = append(rows, r)
+	}
+	r := distinctRow("fresh", "New names: ", oneRedis, goMutexes, 256)
+	r.work.fresh = true
+	return append(rows, r)
 }
 
 func redisRows() (rows []row) {

@@ -16,7 +16,11 @@ type workload struct {
 	nameLength  int    // 20 bytes, unless this is more
 	modes       []mode // that each caller goes through; none means exclusive
 	hold, pause time.Duration
-	stretch     int // samples last this many times as long, where forming the queue would be much of one
+	// fresh gives each cycle a new name, and a context of its own to cancel. Java does neither.
+	fresh bool
+	// paced measures the speed of the median cycle alone, leaving out the pause.
+	paced   bool
+	stretch int // samples last this many times as long, where forming the queue would be much of one
 }
 
 // naming returns the names, by number, that a caller locks in turn, over and over.
@@ -70,6 +74,7 @@ func (m mode) weight() int64 {
 // plan is one run of a workload with every choice made, so that Go and Java only have to follow it.
 type plan struct {
 	duration, hold, pause time.Duration
+	fresh, paced          bool
 	turns                 [][]string // by caller, the names that it locks in turn; callers are dealt round the clients
 }
 
@@ -87,5 +92,5 @@ func (w workload) plan(duration time.Duration) plan {
 			turns[caller] = append(turns[caller], text)
 		}
 	}
-	return plan{duration, w.hold, w.pause, turns}
+	return plan{duration, w.hold, w.pause, w.fresh, w.paced, turns}
 }

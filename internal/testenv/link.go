@@ -3,6 +3,7 @@ package testenv
 import (
 	"bufio"
 	"context"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -20,10 +21,12 @@ type link struct {
 	subscribed atomic.Bool
 
 	// Guarded by proxy.mu.
-	server   net.Conn
-	wasReset bool
-	holding  bool
-	expected []expectation // one for each reply that the server owes, oldest first
+	server     net.Conn
+	wasReset   bool
+	holding    bool
+	lastPacket time.Time
+	jitter     time.Duration // of that packet
+	expected   []expectation // one for each reply that the server owes, oldest first
 }
 
 // expectation says what to do with a reply.
@@ -238,7 +241,12 @@ func (l *link) sleepUntil(due time.Time) {
 }
 
 func (l *link) dueLocked() time.Time {
-	return time.Now().Add(l.proxy.all.latency + l.proxy.bySource[l.source].latency)
+	now := time.Now()
+	if now.Sub(l.lastPacket) > 200*time.Microsecond {
+		l.jitter = rand.N(l.proxy.all.jitter + 1)
+	}
+	l.lastPacket = now
+	return now.Add(l.proxy.all.latency + l.proxy.bySource[l.source].latency + l.jitter)
 }
 
 // awaitPath waits out a blackhole, and reports whether the link is still in use.

@@ -36,6 +36,7 @@ type Proxy struct {
 type conditions struct {
 	blackhole bool
 	latency   time.Duration
+	jitter    time.Duration
 }
 
 // StartProxy starts a proxy to the server at addr, and stops it when t ends.
@@ -106,6 +107,9 @@ func (p *Proxy) Heal() {
 
 // SetLatency delays everything by d each way, so a round trip gains 2d. Pipelined requests overlap their delays.
 func (p *Proxy) SetLatency(d time.Duration) { p.update(func() { p.all.latency = d }) }
+
+// SetJitter adds a random delay of up to d to the latency, the same for all that is sent together.
+func (p *Proxy) SetJitter(d time.Duration) { p.update(func() { p.all.jitter = d }) }
 
 // RefuseSubscribe makes SUBSCRIBE, SSUBSCRIBE and PSUBSCRIBE fail as unknown commands, like a proxy without pub/sub.
 func (p *Proxy) RefuseSubscribe(on bool) { p.update(func() { p.refuseSubscribe = on }) }
