@@ -11,6 +11,7 @@ import (
 
 const (
 	slotCount = 16384
+	busOffset = 10000 // from a node's port to that of its bus
 
 	// Node timeouts, in ms. Nodes ping at half of it, so a cluster forms under the short one.
 	shortTimeout, steadyTimeout = 1500, 15000
@@ -30,7 +31,9 @@ func StartCluster(t T, primaries, replicasEach int, args ...string) *Cluster {
 		n := c.startNode(args)
 		n.do("cluster", "set-config-epoch", i+1)
 		if i < primaries {
-			n.do("cluster", "addslotsrange", i*slotCount/primaries, (i+1)*slotCount/primaries-1)
+			if err := n.client.ClusterAddSlotsRange(context.Background(), i*slotCount/primaries, (i+1)*slotCount/primaries-1).Err(); err != nil {
+				t.Fatalf("CLUSTER ADDSLOTS on %s: %v", n.Addr, err)
+			}
 		}
 	}
 	for i, n := range c.Nodes {
@@ -72,14 +75,14 @@ func (c *Cluster) setNodeTimeout(ms int) {
 
 func (c *Cluster) startNode(args []string) *Node {
 	c.t.Helper()
-	busPort := ReservePort(c.t)
-	bus := StartProxy(c.t, loopbackAddr(busPort))
-	n := c.addNode(`cluster-enabled yes
+	port := reservePorts(c.t, 0, busOffset)
+	bus := StartProxy(c.t, loopbackAddr(port+busOffset))
+	n := c.addNode(port, `cluster-enabled yes
 cluster-replica-validity-factor 0
 cluster-allow-replica-migration no
 `, args)
 	n.proxies = append(n.proxies, bus)
-	n.args = append(n.args, "--cluster-port", strconv.Itoa(busPort), "--cluster-announce-ip", loopback,
+	n.args = append(n.args, "--cluster-announce-ip", loopback,
 		"--cluster-announce-port", strconv.Itoa(n.Proxy.port), "--cluster-announce-bus-port", strconv.Itoa(bus.port))
 	n.Start()
 	return n

@@ -39,13 +39,13 @@ func (d *Deployment) newSource() string {
 }
 
 // addNode returns a node that has yet to be started.
-func (d *Deployment) addNode(config string, args []string) *Node {
+func (d *Deployment) addNode(port int, config string, args []string) *Node {
 	d.t.Helper()
-	n := &Node{Redis: newRedis(d.t, config, args...), source: d.newSource()}
+	n := &Node{Redis: newRedis(d.t, port, config, args...), source: d.newSource()}
 	n.Proxy = StartProxy(d.t, n.Addr)
 	n.proxies = []*Proxy{n.Proxy}
-	n.args = append(n.args, "--bind-source-addr", n.source,
-		"--replica-announce-ip", loopback, "--replica-announce-port", strconv.Itoa(n.Proxy.port))
+	n.args = append(n.args, connectFrom(n.source)...)
+	n.args = append(n.args, "--replica-announce-ip", loopback, "--replica-announce-port", strconv.Itoa(n.Proxy.port))
 	d.Nodes = append(d.Nodes, n)
 	return n
 }

@@ -23,6 +23,7 @@ type link struct {
 	// Guarded by proxy.mu.
 	server     net.Conn
 	wasReset   bool
+	silenced   bool
 	holding    bool
 	lastPacket time.Time
 	jitter     time.Duration // of that packet
@@ -255,7 +256,7 @@ func (l *link) awaitPath() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !l.wasReset && p.ctx.Err() == nil {
-		if !p.all.blackhole && !p.bySource[l.source].blackhole {
+		if !l.silenced && !p.all.blackhole && !p.bySource[l.source].blackhole {
 			return true
 		}
 		p.changed.Wait()

@@ -3,6 +3,7 @@ package testenv
 import (
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"syscall"
 )
@@ -18,21 +19,34 @@ const (
 // ReservePort returns a free loopback TCP port that no other caller, in any process, gets until t ends.
 func ReservePort(t T) int {
 	t.Helper()
+	return reservePorts(t, 0)
+}
+
+// reservePorts reserves a port at each offset from the one that it returns.
+func reservePorts(t T, offsets ...int) int {
+	t.Helper()
 	for range 1000 {
-		port := firstPort + rand.IntN(portCount)
-		// The UDP port of the same number is the reservation: it is exclusive, and it ends with the process.
-		reservation, err := net.ListenPacket("udp4", loopbackAddr(port))
-		if err != nil {
-			continue
-		}
-		if tcpPortFree(port) {
-			t.Cleanup(func() { reservation.Close() })
+		port := firstPort + rand.IntN(portCount-slices.Max(offsets))
+		if !slices.ContainsFunc(offsets, func(offset int) bool { return !reserve(t, port+offset) }) {
 			return port
 		}
-		reservation.Close()
 	}
 	t.Fatalf("no free port in %d-%d", firstPort, firstPort+portCount-1)
 	return 0
+}
+
+func reserve(t T, port int) bool {
+	// The UDP port of the same number is the reservation: it is exclusive, and it ends with the process.
+	reservation, err := net.ListenPacket("udp4", loopbackAddr(port))
+	if err != nil {
+		return false
+	}
+	if !tcpPortFree(port) {
+		reservation.Close()
+		return false
+	}
+	t.Cleanup(func() { reservation.Close() })
+	return true
 }
 
 // tcpPortFree binds without listening, so that a copy of the socket in a forked child cannot block the server's bind.

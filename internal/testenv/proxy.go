@@ -14,12 +14,12 @@ type Proxy struct {
 
 	t       T
 	port    int
-	target  string
 	ctx     context.Context // ends when the test does
 	running sync.WaitGroup
 
 	mu              sync.Mutex
 	changed         *sync.Cond
+	target          string
 	listener        net.Listener // nil while refusing
 	links           map[*link]struct{}
 	all             conditions
@@ -64,6 +64,19 @@ func (p *Proxy) URL() string { return "redis://" + p.Addr }
 // Blackhole passes nothing either way, not even a close, on old and new connections alike. As with TCP's
 // retransmission, what was sent meanwhile arrives after Heal; call Reset first to lose it.
 func (p *Proxy) Blackhole() { p.update(func() { p.all.blackhole = true }) }
+
+// Silence passes nothing more on the connections that are open now, not even a close, and Heal does not end that. New
+// connections work.
+func (p *Proxy) Silence() {
+	p.update(func() {
+		for l := range p.links {
+			l.silenced = true
+		}
+	})
+}
+
+// Redirect leads new connections to the server at addr. Open ones stay where they are.
+func (p *Proxy) Redirect(addr string) { p.update(func() { p.target = addr }) }
 
 // Reset resets every connection. New ones are accepted.
 func (p *Proxy) Reset() {
@@ -133,9 +146,10 @@ func (p *Proxy) update(change func()) {
 
 func (p *Proxy) dialTarget() (net.Conn, error) {
 	var giveUp time.Time
-	p.update(func() { giveUp = time.Now().Add(p.dialPatience) })
+	var target string
+	p.update(func() { giveUp, target = time.Now().Add(p.dialPatience), p.target })
 	for {
-		conn, err := net.Dial("tcp", p.target)
+		conn, err := net.Dial("tcp", target)
 		if err == nil || !time.Now().Before(giveUp) || p.ctx.Err() != nil {
 			return conn, err
 		}

@@ -199,3 +199,33 @@ func TestPubSubFaults(t *testing.T) {
 		})
 	}
 }
+
+func TestSilenceOutlastsHealAndSparesNewConnections(t *testing.T) {
+	t.Parallel()
+	p := startEcho(t)
+	echo := func(conn net.Conn, timeout time.Duration) error {
+		_, err := conn.Write([]byte("x"))
+		must(t, err)
+		return readByte(conn, timeout)
+	}
+	old := dial(t, p)
+	must(t, echo(old, startTimeout))
+	p.Silence()
+	p.Heal()
+	must(t, echo(dial(t, p), startTimeout))
+	if err := echo(old, 200*time.Millisecond); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("got %v, want silence", err)
+	}
+}
+
+func TestRedirectMovesOnlyNewConnections(t *testing.T) {
+	t.Parallel()
+	first, second := StartRedis(t), StartRedis(t)
+	p := StartProxy(t, first.Addr)
+	old := connect(t, p.Addr, 3)
+	must(t, old.Set(t.Context(), "k", 1, 0).Err())
+	p.Redirect(second.Addr)
+	must(t, old.Get(t.Context(), "k").Err())
+	must(t, connect(t, p.Addr, 3).Set(t.Context(), "new", 1, 0).Err())
+	must(t, second.Client().Get(t.Context(), "new").Err())
+}

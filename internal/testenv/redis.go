@@ -2,7 +2,6 @@ package testenv
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -32,7 +31,7 @@ type Redis struct {
 // as "--maxmemory", "2mb", and override the defaults.
 func StartRedis(t T, args ...string) *Redis {
 	t.Helper()
-	r := newRedis(t, "", args...)
+	r := newRedis(t, ReservePort(t), "", args...)
 	r.Start()
 	return r
 }
@@ -40,20 +39,24 @@ func StartRedis(t T, args ...string) *Redis {
 // StartReplica starts a replica of the primary at addr, which may be a [Proxy], and waits until it is in step.
 func StartReplica(t T, addr string, args ...string) *Redis {
 	t.Helper()
-	r := newRedis(t, replicaOf(addr), args...)
+	r := newRedis(t, ReservePort(t), replicaOf(addr), args...)
 	r.Start()
 	r.awaitReplicating()
 	return r
 }
 
-func newRedis(t T, config string, args ...string) *Redis {
+func newRedis(t T, port int, config string, args ...string) *Redis {
 	t.Helper()
-	r := &Redis{t: t, binary: Require(t, cmp.Or(os.Getenv("BATON_TEST_REDIS_SERVER"), "redis-server"))}
-	r.Dir, r.port = t.TempDir(), ReservePort(t)
+	r := &Redis{t: t, binary: Require(t, redisBinary())}
+	r.Dir, r.port = t.TempDir(), port
 	r.Addr = loopbackAddr(r.port)
+	sentinel := slices.Contains(args, "--sentinel")
+	if !sentinel {
+		config += os.Getenv("BATON_TEST_REDIS_CONFIG") + "\n"
+	}
 	configFile := writeFile(t, r.Dir, "redis.conf", config)
 	r.args = []string{configFile, "--bind", loopback, "--port", strconv.Itoa(r.port), "--dir", r.Dir}
-	if !slices.Contains(args, "--sentinel") {
+	if !sentinel {
 		r.args = append(r.args, "--save", "", "--appendonly", "no",
 			"--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1")
 	}

@@ -54,3 +54,12 @@ func TestReplicaThroughProxy(t *testing.T) {
 	must(t, primary.Client().Set(t.Context(), "k", "v", 0).Err())
 	Eventually(t, startTimeout, "the write to be replicated", func() bool { return replica.Client().Get(t.Context(), "k").Val() == "v" })
 }
+
+func TestConfigurationFromTheEnvironment(t *testing.T) {
+	t.Setenv("BATON_TEST_REDIS_CONFIG", `rename-command ZMSCORE ""`)
+	for _, r := range []*Redis{StartRedis(t), StartSentinel(t, 0).Primary().Redis} {
+		if err := r.Client().ZMScore(t.Context(), "k", "m").Err(); !redis.HasErrorPrefix(err, "unknown command") {
+			t.Errorf("got %v, want ZMSCORE to be unknown", err)
+		}
+	}
+}

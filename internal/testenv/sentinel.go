@@ -33,19 +33,21 @@ type Sentinel struct {
 func StartSentinel(t T, replicas int, args ...string) *Sentinel {
 	t.Helper()
 	s := &Sentinel{Deployment: Deployment{t: t}}
-	primary := s.addNode("", args)
+	primary := s.addNode(ReservePort(t), "", args)
 	primary.Start()
 	for range replicas {
-		s.addNode(replicaOf(primary.Proxy.Addr), args).Start()
+		s.addNode(ReservePort(t), replicaOf(primary.Proxy.Addr), args).Start()
 	}
 	config := fmt.Sprintf(sentinelConfig, MasterName, loopback, primary.Proxy.port, sentinelQuorum)
 	if password := primary.client.Options().Password; password != "" {
 		config += fmt.Sprintf("sentinel auth-pass %s %q\n", MasterName, password)
 	}
 	for range sentinelCount {
-		sentinel := newRedis(t, config, "--sentinel", "--bind-source-addr", s.newSource(), "--protected-mode", "no")
+		sentinel := newRedis(t, ReservePort(t), config, append(connectFrom(s.newSource()), "--sentinel", "--protected-mode", "no")...)
 		sentinel.Start()
-		sentinel.do("sentinel", "debug", "info-period", 500, "publish-period", 500, "ask-period", 200, "tilt-period", 1000)
+		if !isRedis6() {
+			sentinel.do("sentinel", "debug", "info-period", 500, "publish-period", 500, "ask-period", 200, "tilt-period", 1000)
+		}
 		s.Sentinels = append(s.Sentinels, sentinel)
 	}
 	for _, replica := range s.Nodes[1:] {

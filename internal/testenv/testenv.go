@@ -1,7 +1,8 @@
 // Package testenv starts throwaway real servers on loopback, and a proxy that injects network faults in front of
 // them. It serves tests and, through [Program], plain programs.
 //
-// BATON_TEST_REDIS_SERVER names the Redis binary (default redis-server). A missing server skips the test, or fails it
+// BATON_TEST_REDIS_SERVER names the Redis binary (default redis-server), and BATON_TEST_REDIS_CONFIG has further
+// lines for the redis.conf of every server but the sentinels. A missing server skips the test, or fails it
 // when BATON_TEST_REQUIRE_SERVERS=1.
 package testenv
 
