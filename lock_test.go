@@ -215,15 +215,19 @@ func (r *rig) pauseUntil(d time.Duration) {
 	})
 }
 
-func TestTryWaitsOutOnlyAShortPause(t *testing.T) {
+func TestTryWaitsOutAPause(t *testing.T) {
 	simulate(t, func(r *rig) {
-		r.pauseUntil(10 * time.Second)
-		r.is(errorOf(r.client.TryLock(r.Context(), job)), ErrUnavailable)
-		r.at(0)
+		r.pauseUntil(driver.MaxPause)
 		r.is(errorOf(r.client.Lock(r.Context(), job, Wait(7*time.Second))), ErrUnavailable)
 		r.is(errorOf(r.client.TryLock(r.within(time.Second), job)), ErrUnavailable, context.DeadlineExceeded)
+		r.at(8 * time.Second)
 		r.is(errorOf(r.client.TryLock(r.Context(), job)), nil)
-		r.at(10 * time.Second)
+		r.at(driver.MaxPause)
+	})
+	simulate(t, func(r *rig) {
+		r.pauseUntil(time.Hour)
+		r.is(errorOf(r.client.TryLock(r.Context(), job)), ErrUnavailable)
+		r.at(0)
 	})
 }
 

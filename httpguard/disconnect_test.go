@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/httpguard"
 	"github.com/batonlock/baton/internal/faulty"
 	"github.com/batonlock/baton/store/memstore"
@@ -73,8 +74,16 @@ func TestClientThatHangsUpAndRetriesIsChargedOnce(t *testing.T) {
 	}
 }
 
+func pauseGrants(ctx context.Context, r faulty.Request) error {
+	if r.Op != faulty.Acquire {
+		return r.Send(ctx)
+	}
+	*r.Status = driver.Status{Pause: 10 * time.Second, PauseReason: "it has restarted"}
+	return nil
+}
+
 func TestWindowIsRecordedDespiteAnOutage(t *testing.T) {
-	for name, fault := range map[string]faulty.Fault{"refused": faulty.Refuse, "replies lost": faulty.LoseReply} {
+	for name, fault := range map[string]faulty.Fault{"refused": faulty.Refuse, "replies lost": faulty.LoseReply, "paused": pauseGrants} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, locks *baton.Client, link *faulty.Store) {
 				charges := 0

@@ -13,6 +13,8 @@ import (
 // lock is released, so a duplicate always meets the one or the other.
 
 const (
+	// maxResponseDelay is how long a response waits for its window to open.
+	maxResponseDelay = 2 * time.Second
 	// retryPause paces the attempts to open a window in an outage.
 	retryPause = 250 * time.Millisecond
 	// minRetryFor is how long those go on if the window itself is shorter.
@@ -33,7 +35,9 @@ func (g *guard) processed(ctx context.Context, key string) (bool, error) {
 // openWindowAndUnlock records a success. If the store fails, it goes on in the
 // background, so that the response is not held up, and hold keeps duplicates out.
 func (g *guard) openWindowAndUnlock(ctx context.Context, key string, hold *baton.Hold) {
-	err := g.openWindow(ctx, key)
+	first, cancel := context.WithTimeout(ctx, maxResponseDelay)
+	defer cancel()
+	err := g.openWindow(first, key)
 	if err == nil || errors.Is(err, baton.ErrBusy) { // busy: it is open already
 		g.unlock(ctx, hold)
 		return
