@@ -206,7 +206,8 @@ func (l *Lease) advance(sent, until, now instant) (renewAt instant) {
 		lease = t.Life
 	}
 	l.ends.Store(int64(l.deadline - t.Grace))
-	return sent + renewalInterval(lease, t.Grace)
+	// The floor keeps a short answer from setting off a stream of renewals.
+	return sent + max(renewalInterval(lease, t.Grace), min(renewalInterval(t.Life, t.Grace), 50*time.Millisecond))
 }
 
 // beginRenewal returns the request to send, unless the lease is over.
