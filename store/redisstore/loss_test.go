@@ -26,15 +26,6 @@ func agedServer(t *testing.T, args ...string) *testenv.Redis {
 	return server
 }
 
-// wantPause logs how long an event stopped the grants, which docs/redis.md tabulates.
-func wantPause(t *testing.T, event string, since time.Time, least, most time.Duration) {
-	t.Helper()
-	took := time.Since(since)
-	if t.Logf("pause: %s: %.1fs", event, took.Seconds()); took < least || took > most+2*slack {
-		t.Errorf("%s stopped the grants for %v, want %v to %v", event, took, least, most)
-	}
-}
-
 func TestHoldsSurviveAFlush(t *testing.T) {
 	t.Parallel()
 	runEach(t, layouts, func(t *testing.T, params string) {

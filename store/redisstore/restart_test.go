@@ -14,14 +14,11 @@ import (
 
 func TestFreshServerPausesBriefly(t *testing.T) {
 	t.Parallel()
-	start := time.Now()
 	c := connect(t, testenv.StartRedis(t).URL())
 	up := time.Now()
 	_, err := c.Lock(t.Context(), "a")
 	must(t, err)
-	if time.Since(start) < 2*time.Second || time.Since(up) > 3*time.Second+slack {
-		t.Errorf("the first grant came after %v, want about 3s", time.Since(up))
-	}
+	wantPause(t, "first use", up, 2*time.Second, 3*time.Second)
 }
 
 func TestHoldsSurviveARestart(t *testing.T) {

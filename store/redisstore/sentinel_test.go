@@ -2,7 +2,6 @@ package redisstore_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -108,12 +107,7 @@ func TestPlannedFailoverUndoesNothingThatWasReported(t *testing.T) {
 			}
 			var failover, calls sync.WaitGroup
 			failover.Go(s.failOver)
-			var promoted *testenv.Node
-			testenv.Eventually(t, patience, "a promotion", func() bool {
-				i := slices.IndexFunc(standby, func(n *testenv.Node) bool { return n.Info("role") == "master" })
-				promoted = standby[max(i, 0)]
-				return i >= 0
-			})
+			promoted := awaitPromotion(t, standby)
 			for i := range extended {
 				calls.Go(func() {
 					if err := extended[i].Extend(ctx, time.Hour); err != nil {
