@@ -13,6 +13,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
@@ -40,6 +42,9 @@ func (s *storeFlag) password() (string, error) {
 		return os.Getenv("BATON_PASSWORD"), nil
 	}
 	text, err := os.ReadFile(file)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err != nil {
 		return "", fmt.Errorf("password file: %w", err)
 	}
