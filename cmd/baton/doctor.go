@@ -33,8 +33,9 @@ func newDoctorCommand(store *storeFlag) *cobra.Command {
 		Short: "Check whether the store is fit for locks",
 		Long: `Check whether the store is fit for locks.
 
-It takes one lock with a random name, and changes no setting. The exit status is
-69 if locks would be refused, and 0 if there are only warnings.`,
+It takes one lock with a random name, and changes no setting. Like any lock,
+that one waits out a pause of the store: 3 s on a Redis that has no record of baton.
+The exit status is 69 if locks would be refused, and 0 if there are only warnings.`,
 		Example: `  BATON_PASSWORD=secret baton doctor --store redis://host:6379`,
 		Args:    wantArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -106,7 +107,7 @@ func rehearse(ctx context.Context, client *baton.Client, name string) driver.Fin
 		}
 	}
 	if err != nil {
-		return refusal("permissions", err, "if the store is starting or failing over, try again in 15 s; else grant the permissions that baton's docs list for it")
+		return refusal("locking", err, "if the store is failing over, try again; else grant the permissions that baton's docs list for it")
 	}
 	return checkup.Fine("permissions", "a lock was taken, extended, handed over and released")
 }
@@ -129,7 +130,11 @@ func refusal(check string, err error, remedy string) driver.Finding {
 	}
 	// What comes before is the trial lock's name.
 	_, detail, _ := strings.Cut(err.Error(), `": `)
-	return driver.Finding{Level: driver.Fail, Check: check, Detail: cmp.Or(detail, err.Error()), Remedy: remedy}
+	detail = cmp.Or(detail, err.Error())
+	if d, ok := errors.AsType[*checkup.Diagnosis](err); ok && d.Remedy != "" {
+		detail, remedy = strings.TrimSuffix(detail, ": "+d.Remedy), d.Remedy
+	}
+	return driver.Finding{Level: driver.Fail, Check: check, Detail: detail, Remedy: remedy}
 }
 
 func report(findings []driver.Finding) error {

@@ -212,9 +212,12 @@ func TestDoctorFindsWhatIsWrongWithRedis(t *testing.T) {
 	as().exits(0).shows(`warn +pub/sub.*\n +remedy: .*&baton:\*`, `warn +eviction +volatile-lru.*\n +remedy: .*noeviction`,
 		`warn +persistence`, `ok +replicas`, `ok +clock`)
 	as("&*", "-info").exits(69).shows(`fail +safety .*grant \+info`, `ok +pub/sub`)
-	as("&*", "-zadd").exits(69).shows(`fail +permissions`)
+	as("&*", "-zadd").exits(69).shows(`fail +locking.*\n +remedy: grant \+zadd\n`)
 
-	as("&*").exits(0)
+	for _, text := range []string{"\ufeff" + secret + "\r\n", "\xff\xfe" + strings.Join(strings.Split(secret+"\r\n", ""), "\x00") + "\x00"} {
+		s.write("password", text, 0o600)
+		as("&*").exits(0)
+	}
 	for given, want := range map[string]int{secret: 0, password: 69} {
 		p := s.command("baton", "doctor")
 		p.Env = append(p.Env, "BATON_PASSWORD="+given)

@@ -3,6 +3,7 @@ package checkup
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/batonlock/baton/driver"
@@ -28,3 +29,12 @@ func Clock(reading, sent time.Time) driver.Finding {
 	}
 	return Fine("clock", detail)
 }
+
+// A Diagnosis is an error that knows its remedy, which baton doctor shows apart.
+type Diagnosis struct {
+	Cause, Remedy string
+	Err           error // what Cause was read from, if anything
+}
+
+func (d *Diagnosis) Error() string { return strings.TrimSuffix(d.Cause+": "+d.Remedy, ": ") }
+func (d *Diagnosis) Unwrap() error { return d.Err }

@@ -4,14 +4,11 @@
 package storeurl
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,39 +95,6 @@ func (u *URL) CheckAllTaken() error {
 		return fmt.Errorf("unknown parameter %q", slices.Min(slices.Collect(maps.Keys(u.Params))))
 	}
 	return nil
-}
-
-// TakeTLS takes the parameters tls_ca, tls_cert, tls_key and tls_server_name. It
-// returns nil unless the scheme asks for TLS.
-func (u *URL) TakeTLS(enabled bool) (*tls.Config, error) {
-	ca, _ := u.Take("tls_ca")
-	cert, _ := u.Take("tls_cert")
-	key, _ := u.Take("tls_key")
-	serverName, _ := u.Take("tls_server_name")
-	if !enabled {
-		if ca+cert+key+serverName != "" {
-			return nil, fmt.Errorf("the tls_ parameters need TLS, which %s:// does not use", u.Scheme)
-		}
-		return nil, nil
-	}
-	config := &tls.Config{ServerName: serverName, MinVersion: tls.VersionTLS12}
-	if ca != "" {
-		pem, err := os.ReadFile(ca)
-		if err != nil {
-			return nil, fmt.Errorf("tls_ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("tls_ca: %q has no PEM certificate", ca)
-		}
-	}
-	if cert != "" || key != "" {
-		pair, err := tls.LoadX509KeyPair(cert, key)
-		if err != nil {
-			return nil, fmt.Errorf("tls_cert and tls_key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 // WithPassword puts a password into the URL of a store that has servers, unless

@@ -1,23 +1,124 @@
 package redisstore
 
 import (
-	"context"
+	"cmp"
 	"errors"
-	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/checkup"
+	"github.com/batonlock/baton/internal/storeurl"
 )
 
-// diagnose classifies an error from go-redis, and says what to do about it.
-func (s *session) diagnose(err error) error { return driver.Unavailable(err) }
+const (
+	useCluster  = "for a Cluster, write redis+cluster:// (redis.NewClusterClient)"
+	useSentinel = "for Sentinels, write redis+sentinel://host,host,host/MASTER (redis.NewFailoverClient)"
+	usePrimary  = "unless a failover is under way, give the primary's address; " + useSentinel
+	useRedis    = "miniredis and other imitations of Redis are not supported: in tests, use memstore"
+)
 
-// checkServerKind refuses a server that is no primary of the kind that the client expects.
-func (s *session) checkServerKind(_ context.Context, _ *node, _ *conn, i info) error {
-	if i.text("role") == "slave" {
-		return fmt.Errorf("%w: this Redis server is a replica", driver.ErrUnavailable)
+var re = regexp.MustCompile
+
+// remedies has patterns for the text of an error. The first that matches counts. COMMAND stands
+// for the command that a script failed at, and KEYS for the pattern of the keys.
+var remedies = []struct {
+	pattern *regexp.Regexp
+	remedy  string
+}{
+	{re(`stack traceback`), useRedis},
+	{re(`all sentinels.*(NOAUTH|WRONGPASS)`), "give the Sentinels' password: the servers' is tried, unless there is a sentinel_password="},
+	{re(`all sentinels.*unknown command`), "this is no Sentinel: give the Sentinels' addresses (usually port 26379), or write redis://"},
+	{re(`all sentinels.*redis: nil`), "the Sentinels know no master of this name: end the URL with one that SENTINEL MASTERS lists"},
+	{re(`NOAUTH|WRONGPASS|invalid password|ERR.* AUTH`), "check the user and the password, as in redis://user:password@host"},
+	{re(`cluster support disabled|unknown command .cluster`), "this is no Cluster: write redis:// (redis.NewClient); " + useSentinel},
+	{re(`CROSSSLOT`), useCluster + "; where one address hides the shards, add ?prefix={baton}: for every client"},
+	{re(`not allowed in cluster mode`), useCluster + ", with no database number"},
+	{re(`DB index`), "end the URL with a database number that the server has, or with none"},
+	{re(`permissions to access|script can't access`), "grant ~KEYS"},
+	{re(`script can't run|ACL failure`), "grant +COMMAND"},
+	{re(`NOPERM`), "grant that command, and the others that docs/redis.md lists"},
+	{re(`unknown command .eval`), "baton needs EVAL and EVALSHA; " + useSentinel},
+	{re(`(?i)unknown.* command.* script|not allowed.* script`), "baton needs a server that allows COMMAND in scripts"},
+	{re(`unknown command`), "baton needs a server that has this command"},
+	{re(`MISCONF`), "Redis cannot write to its disk: free some space, or mend what its log names"},
+	{re(`\bOOM `), "free some memory, or raise maxmemory"},
+	{re(`NOREPLICAS`), "bring the replicas back, or lower min-replicas-to-write"},
+	{re(`\bBUSY `), "wait for the other client's script to end, or end it"},
+	{re(`READONLY|MASTERDOWN`), usePrimary},
+	{re(`first record does not look like a TLS`), "this port has no TLS: write redis in place of rediss, or check the port"},
+	{re(`redis: (can't parse|invalid reply)`), "this is not Redis: check the host and the port"},
+}
+
+var (
+	// noise is what Redis adds to an error: a command's arguments, and a script's digest and lines.
+	noise      = re(`,? with args beginning with.*| script: \w{40}.*|(ERR )?Error \w+ script \(.*?\): |@?(user_script|<string>): ?\d+: |(?s:\s*stack traceback.*)`)
+	scriptLine = re(`([0-9a-f]{40}).*?@user_script:(\d+)`)
+	luaCall    = re(`\bp?call\('(\w+)'`)
+	hungUp     = re(`EOF|connection reset|broken pipe|forcibly closed`)
+)
+
+// diagnose turns an error from go-redis into one line that says what to do about it. Whatever
+// the cause, it can be mended while a caller waits, so the error is ErrUnavailable.
+func (s *session) diagnose(err error) error {
+	text, remedy := err.Error(), cmp.Or(storeurl.TLSRemedy(err), s.remedyForRouting(err))
+	for _, r := range remedies {
+		if remedy == "" && r.pattern.MatchString(strings.ReplaceAll(text, "\n", " ")) {
+			remedy = strings.NewReplacer("COMMAND", failedCommand(text), "KEYS", s.keys.pattern("")).Replace(r.remedy)
+		}
+	}
+	cause := strings.NewReplacer("\n", "; ", "ERR ERR", "ERR", "\xff", `\xff`).Replace(strings.TrimRight(noise.ReplaceAllString(text, ""), ". "))
+	return driver.Unavailable(&checkup.Diagnosis{Cause: cause, Remedy: remedy, Err: err})
+}
+
+// remedyForRouting covers the errors that are ordinary unless the address is of the wrong kind.
+func (s *session) remedyForRouting(err error) string {
+	secure := s.only != nil && s.only.rdb.Options().TLSConfig != nil || s.only == nil && s.rdb.(*redis.ClusterClient).Options().TLSConfig != nil
+	switch {
+	case !s.keys.cluster && isRedirect(err):
+		return useCluster
+	case s.answered.Load():
+	case secure && (isTimeout(err) || hungUp.MatchString(err.Error())):
+		return "if the port has no TLS, write redis in place of rediss; if it wants a client's certificate, add tls_cert= and tls_key="
+	case hungUp.MatchString(err.Error()):
+		return "the server hung up at once: if it wants TLS, write rediss in place of redis; else check that the port is Redis's (twemproxy is not supported)"
+	}
+	return ""
+}
+
+// failedCommand finds the last command up to the line of a script that an error names. Redis
+// itself often does not say which one it refused.
+func failedCommand(text string) string {
+	at := scriptLine.FindStringSubmatch(text)
+	for _, script := range []func() *script{mainScript, redissonScript, saveStateScript} {
+		if at != nil && script().sha == at[1] {
+			line, _ := strconv.Atoi(at[2])
+			lines := strings.SplitAfter(script().source.(string), "\n")
+			for _, line := range slices.Backward(lines[:min(line, len(lines))]) {
+				if calls := luaCall.FindAllStringSubmatch(line, -1); len(calls) == 1 {
+					return strings.ToLower(calls[0][1])
+				} else if len(calls) > 1 {
+					break
+				}
+			}
+		}
+	}
+	return "COMMAND (each that docs/redis.md lists)"
+}
+
+// checkServerKind refuses a server that is no primary.
+func (s *session) checkServerKind(i info) error {
+	s.answered.Store(true)
+	switch {
+	case cmp.Or(i.text("redis_mode"), i.text("server_mode")) == "sentinel":
+		return driver.Unavailable(&checkup.Diagnosis{Cause: "this server is a Sentinel", Remedy: useSentinel})
+	case i.text("role") == "slave":
+		remedy := pick(i.int("cluster_enabled") == 1, useCluster, usePrimary)
+		return driver.Unavailable(&checkup.Diagnosis{Cause: "this Redis server is a replica", Remedy: pick(s.keys.cluster, "", remedy)})
 	}
 	return nil
 }

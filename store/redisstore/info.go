@@ -42,14 +42,14 @@ func (i info) replicas() (online []guard.Replica) {
 }
 
 // readObservation reads the replies that every observation has.
-func (s *session) readObservation(ctx context.Context, n *node, c *conn, clock *redis.TimeCmd, report *redis.StringCmd) (*guard.Observation, error) {
+func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.StringCmd) (*guard.Observation, error) {
 	const waiver = "so restarts, evictions and replicas would go unseen"
 	i := info(report.Val())
 	if err := report.Err(); isRefusal(err) {
 		return nil, fmt.Errorf("%w: INFO is refused, %s: grant +info, or waive the checks with server_checks=off (redisstore.SkipServerChecks)", driver.ErrUnsafe, waiver)
 	} else if err != nil {
 		return nil, s.diagnose(err)
-	} else if err := s.checkServerKind(ctx, n, c, i); err != nil {
+	} else if err := s.checkServerKind(i); err != nil {
 		return nil, err
 	} else if err := clock.Err(); err != nil {
 		return nil, s.diagnose(err)

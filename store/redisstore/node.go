@@ -134,6 +134,7 @@ func (n *node) send(ctx context.Context, ops []*op) {
 			}
 			continue
 		}
+		n.session.answered.Store(true)
 		notifications := decode(reply, run)
 		for _, o := range run {
 			o.judge(outdated, unacknowledged)

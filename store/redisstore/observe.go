@@ -207,7 +207,7 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		saved = redis.NewStringCmd(ctx, "get", v.key)
 		c.do(ctx, n.timeout, saved)
 	}
-	o, err := s.readObservation(ctx, n, c, clock, report)
+	o, err := s.readObservation(n, clock, report)
 	if errors.Is(err, driver.ErrUnsafe) {
 		v.unsafe = err
 		return v, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -33,6 +34,7 @@ type session struct {
 	open       context.Context // ends at Close
 	shut       context.CancelFunc
 	disconnect func() error
+	answered   atomic.Bool // the address has been seen to lead to Redis
 
 	router
 	subscriber *subscriber

@@ -25,7 +25,8 @@ type identity struct {
 	certFile, keyFile string
 }
 
-// issueCertificate makes a certificate for the name and for loopback; with no issuer, a CA's.
+// issueCertificate makes a certificate for the name and for loopback, or with no name for
+// neither. With no issuer it is a CA's.
 func issueCertificate(t *testing.T, name string, issuer *identity) *identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
@@ -35,6 +36,9 @@ func issueCertificate(t *testing.T, name string, issuer *identity) *identity {
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: issuer == nil, BasicConstraintsValid: true,
 	}}
+	if name == "" {
+		id.cert.Subject.CommonName, id.cert.DNSNames, id.cert.IPAddresses = "nameless", nil, nil
+	}
 	if issuer == nil {
 		issuer = id
 	}
@@ -58,6 +62,8 @@ func TestTLSWithAPrivateCAAndClientCertificates(t *testing.T) {
 	url := base + "tls_ca=" + ca.certFile + identity
 	handOver(t, connect(t, url), connect(t, url+"&tls_server_name=redis.test"), "a")
 
+	_ = wantDiagnosis(t, "redis://127.0.0.1:"+port, "rediss in place of redis")
+	_ = wantDiagnosis(t, base+identity, "unknown authority", "tls_ca=", "tls_pin=")
 	runEach(t, map[string]struct{ url, cause string }{
 		"another CA":            {base + "tls_ca=" + issueCertificate(t, "other.test", nil).certFile + identity, "unknown authority"},
 		"another name":          {url + "&tls_server_name=other.test", "not other.test"},
@@ -68,4 +74,14 @@ func TestTLSWithAPrivateCAAndClientCertificates(t *testing.T) {
 			t.Errorf("got %v, want an error about %q", err, c.cause)
 		}
 	})
+}
+
+func TestCertificateWithNoNameCanBePinned(t *testing.T) {
+	t.Parallel()
+	server, port := issueCertificate(t, "", nil), strconv.Itoa(testenv.ReservePort(t))
+	testenv.StartRedis(t, "--tls-port", port, "--tls-auth-clients", "no", "--tls-cert-file", server.certFile, "--tls-key-file", server.keyFile)
+	base := "rediss://127.0.0.1:" + port + "?"
+	mustLock(t, connect(t, base+"tls_pin="+server.certFile, throwaway), "a")
+	_ = wantDiagnosis(t, base+"tls_ca="+server.certFile, "tls_pin=")
+	_ = wantDiagnosis(t, base+"tls_pin="+issueCertificate(t, "", nil).certFile, "not in tls_pin")
 }

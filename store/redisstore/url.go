@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func parseURL(rawURL string) (cluster bool, opts []Option, dial dialer, err erro
 		return false, nil, nil, err
 	}
 	if u.Params.Has("skip_verify") {
-		return false, nil, nil, errors.New("skip_verify is not supported: name the server's CA with tls_ca")
+		return false, nil, nil, errors.New("skip_verify is not supported: name the server's CA with tls_ca, or its own certificate with tls_pin")
 	}
 	switch u.Scheme {
 	case "redis", "rediss", "unix":
@@ -159,8 +160,27 @@ func sentinelDialer(u *storeurl.URL, secure *tls.Config) (dialer, error) {
 	}
 	return func() redis.UniversalClient {
 		o := *opts
-		return redis.NewFailoverClient(&o)
+		if password != "" || o.Password == "" {
+			return redis.NewFailoverClient(&o)
+		}
+		// The Sentinels' connections keep these two, and the servers' get their own back. A name
+		// would be sent before the password.
+		o.OnConnect, o.ClientName = authenticateIfAsked(o.Username, o.Password), ""
+		rdb := redis.NewFailoverClient(&o)
+		rdb.Options().OnConnect, rdb.Options().ClientName = nil, opts.ClientName
+		return rdb
 	}, nil
+}
+
+// authenticateIfAsked gives the servers' password to a Sentinel that wants one. One that wants
+// none would refuse a user that it does not know.
+func authenticateIfAsked(user, password string) func(context.Context, *redis.Conn) error {
+	return func(ctx context.Context, c *redis.Conn) error {
+		if !redis.IsAuthError(c.Ping(ctx).Err()) || user != "" && c.AuthACL(ctx, user, password).Err() == nil {
+			return nil
+		}
+		return c.Auth(ctx, password).Err()
+	}
 }
 
 func clusterDialer(u *storeurl.URL, secure *tls.Config) (dialer, error) {

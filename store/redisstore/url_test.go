@@ -25,6 +25,8 @@ var badURLs = map[string]string{
 	"redis://:s3cret@h?server_checks=no":        "server_checks",
 	"redis://:s3cret@h?tls_ca=ca.pem":           "need TLS",
 	"rediss://:s3cret@h?tls_ca=/no/such":        "tls_ca",
+	"rediss://:s3cret@h?tls_pin=url.go":         "no PEM",
+	"redis://:s3cret@h?tls_pin=a.pem":           "need TLS",
 	"redis+sentinel://:s3cret@a,b":              "no master",
 	"redis+sentinel://a/m?replica_only=true":    "primary",
 	"redis+cluster://:s3cret@a,b/2":             "database",
