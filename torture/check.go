@@ -54,7 +54,7 @@ type event struct {
 
 func (e event) at() time.Duration {
 	if e.ends {
-		return e.To
+		return e.end()
 	}
 	return e.From
 }

@@ -33,6 +33,8 @@ func readers(n int) (holds []hold) {
 func TestCheck(t *testing.T) {
 	elsewhere := held(exclusive, 1, 2, 4)
 	elsewhere.Name = "b"
+	extended := held(exclusive, 1, 1, 2)
+	extended.Promised = 5
 	for name, test := range map[string]struct {
 		holds []hold
 		want  error
@@ -42,6 +44,8 @@ func TestCheck(t *testing.T) {
 		"readers in any order":      {[]hold{held(shared, 2, 1, 3), held(shared, 1, 2, 4)}, nil},
 		"permits up to the limit":   {[]hold{held(two, 2, 1, 3), held(one, 1, 2, 4)}, nil},
 		"two writers":               {[]hold{held(exclusive, 1, 1, 3), held(exclusive, 2, 2, 4)}, errOverlap},
+		"after an extension":        {[]hold{extended, held(exclusive, 2, 6, 7)}, nil},
+		"within an extension":       {[]hold{extended, held(exclusive, 2, 3, 4)}, errOverlap},
 		"writer within a reader":    {[]hold{held(shared, 1, 1, 4), held(exclusive, 2, 2, 3)}, errOverlap},
 		"reader and permit":         {[]hold{held(shared, 1, 1, 3), held(one, 2, 2, 4)}, errOverlap},
 		"over the limit":            {[]hold{held(one, 1, 1, 9), held(one, 2, 2, 8), held(two, 3, 3, 7)}, errLimit},
@@ -60,6 +64,27 @@ func TestCheck(t *testing.T) {
 				t.Errorf("want a view only of a failure; Stat gives %v", err)
 			}
 		})
+	}
+}
+
+func TestCheckReleases(t *testing.T) {
+	released := held(exclusive, 1, 10, 20)
+	released.Released = 22
+	stuck := released
+	stuck.StillHeld = 30
+	for name, test := range map[string]struct {
+		hold      hold
+		rollbacks []span
+		want      error
+	}{
+		"released":          {released, nil, nil},
+		"stuck":             {stuck, nil, errUnreleased},
+		"rolled back":       {stuck, []span{{15, 25}}, nil},
+		"between rollbacks": {stuck, []span{{5, 15}, {25, 28}}, errUnreleased},
+	} {
+		if err := checkReleases([]hold{test.hold}, test.rollbacks); !errors.Is(err, test.want) {
+			t.Errorf("%s: got %v, want %v", name, err, test.want)
+		}
 	}
 }
 

@@ -104,33 +104,59 @@ func (c *client) take(ctx context.Context, worker int, t turn) bool {
 		return false
 	}
 	seen := hold{Client: c.Client, Worker: worker, Name: t.name, Mode: t.mode, Permits: t.permits, Fence: h.Fence(), From: now()}
-	held := watch(ctx, h.Context(), seen, t.work)
-	must(h.Unlock(ctx), append(outages, baton.ErrLost)...)
+	seen = watch(ctx, h, seen, t)
+	err = h.Unlock(ctx)
+	must(err, append(outages, baton.ErrLost)...)
+	held := seen.To != 0
+	if held && err == nil && t.name == extendedName && ctx.Err() == nil {
+		go c.audit(ctx, seen)
+	}
 	return held
 }
 
-// watch reports on a hold until the work is done or either context ends. It
-// returns whether it ever saw the hold live.
-func watch(working, holding context.Context, h hold, work time.Duration) bool {
+// watch reports on a hold until the work is done, or working or the hold ends. It
+// returns the last report, whose To is zero if it never saw the hold live.
+func watch(working context.Context, holding *baton.Hold, h hold, t turn) hold {
 	var reported time.Duration
 	for {
 		at := now() // before Err, so that a pause between the two cannot lengthen the hold
-		if h.Lost = holding.Err() != nil; !h.Lost {
+		if h.Lost = holding.Context().Err() != nil; !h.Lost {
 			h.To = at
 		}
 		if h.To == 0 {
-			return false
+			return h
 		}
-		left := h.From + work - at
+		if t.extension > 0 && at >= h.From+t.extendAfter && !h.Lost {
+			h = h.extend(working, holding, t)
+			t.extension, reported = 0, 0
+			continue
+		}
+		left := h.From + t.work - at
 		h.Over = h.Lost || left <= 0 || working.Err() != nil
+		if h.Over && at < h.Promised {
+			h.Promised = h.To // it is about to unlock, or has been told of a loss
+		}
 		if h.Over || at-reported >= reportEvery {
-			// One short write to a pipe is atomic, even under SIGKILL.
-			must(json.NewEncoder(os.Stdout).Encode(h))
+			h.report()
 			reported = at
 		}
 		if h.Over {
-			return true
+			return h
 		}
 		time.Sleep(min(left, lookEvery))
 	}
 }
+
+// extend notes what Extend promises, less the allowance for clocks that every deadline has.
+func (h hold) extend(ctx context.Context, holding *baton.Hold, t turn) hold {
+	asked := now()
+	err := holding.Extend(ctx, t.extension)
+	must(err, append(outages, baton.ErrLost)...)
+	if h.Extended = err == nil; h.Extended && t.fixed {
+		h.Promised = asked + t.extension - t.extension/100 - 20*time.Millisecond
+	}
+	return h
+}
+
+// report is one short write to a pipe, which is atomic even under SIGKILL.
+func (h hold) report() { must(json.NewEncoder(os.Stdout).Encode(h)) }

@@ -7,8 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/testenv"
 )
+
+// promotion is counted for each fault after which another server is the primary.
+const promotion = "promotion"
 
 // A shard is one primary and its replicas.
 type shard struct {
@@ -28,7 +32,10 @@ func (d replicated) faults(extra ...fault) []fault {
 	onShard := func(name string, inject func(r *run, rng dice, s shard, primary *testenv.Node)) fault {
 		return fault{name, func(r *run, rng dice) {
 			s := d.anyShard(rng)
-			inject(r, rng, s, s.primary())
+			primary := s.primary()
+			if inject(r, rng, s, primary); s.primary() != primary {
+				r.count(promotion)
+			}
 		}}
 	}
 	crash := func(s shard, primary *testenv.Node) {
@@ -49,10 +56,30 @@ func (d replicated) faults(extra ...fault) []fault {
 			rng.sleep(time.Second, 2*time.Second)
 			crash(s, primary)
 		}),
-		onShard("crash-unreplicated", func(_ *run, rng dice, s shard, primary *testenv.Node) {
+		onShard("crash-unreplicated", func(r *run, rng dice, s shard, primary *testenv.Node) {
+			r.rollBack(func() {
+				d.CutReplication(pick(rng, d.Replicas(primary)))
+				rng.sleep(300*time.Millisecond, 2*time.Second)
+				crash(s, primary)
+			})
+		}),
+		// The primary goes on alone, first with renewals and after a lease with grants too.
+		onShard("crash-stale", func(r *run, rng dice, s shard, primary *testenv.Node) {
+			r.rollBack(func() {
+				for _, replica := range d.Replicas(primary) {
+					d.CutReplication(replica)
+				}
+				alone := pick(rng, []time.Duration{shortLease, driver.DefaultLease + 5*time.Second})
+				rng.sleep(alone, alone+8*time.Second)
+				crash(s, primary)
+			})
+		}),
+		onShard("freeze-replica", func(_ *run, rng dice, _ shard, primary *testenv.Node) {
+			freezeReplica(rng, pick(rng, d.Replicas(primary)).Redis)
+		}),
+		onShard("cut-replica", func(_ *run, rng dice, _ shard, primary *testenv.Node) {
 			d.CutReplication(pick(rng, d.Replicas(primary)))
-			rng.sleep(300*time.Millisecond, 2*time.Second)
-			crash(s, primary)
+			stall(rng)
 		}),
 		onShard("depose", func(_ *run, rng dice, s shard, primary *testenv.Node) {
 			d.Isolate(primary)

@@ -16,10 +16,10 @@ import (
 //
 // The faults stay within what baton promises. No clock jumps, no key is changed by
 // hand, and no forced release is immediate or meets a TTL hold. A restart always
-// has a witness: of the four clients, at most one is cut off, one paused or dead,
-// and one too young to have known the server. No client is kept on a deposed
-// primary, and a primary fails only when its replicas have caught up with the
-// fault before.
+// has a witness: of the four clients, at most one is cut off or respawned by the
+// fault, one paused or dead, and one too young to have known the server. No client is
+// kept on a deposed primary, and a primary fails only when its replicas have caught up
+// with the fault before.
 type fault struct {
 	name   string
 	inject func(*run, dice)
@@ -33,8 +33,9 @@ var clientFaults = []fault{
 	}},
 	{"kill", func(r *run, rng dice) {
 		i := r.victim(rng)
-		r.kill(i)
-		r.spawn(i)
+		r.faulted[i].Lock()
+		defer r.faulted[i].Unlock()
+		r.respawn(i)
 	}},
 }
 
@@ -42,7 +43,10 @@ var clientFaults = []fault{
 func (r *run) victim(rng dice) int { return r.history.lastHolder(pick(rng, names)) }
 
 func (r *run) pause(rng dice, d time.Duration) {
-	p := r.clients[r.victim(rng)]
+	i := r.victim(rng)
+	r.faulted[i].Lock()
+	defer r.faulted[i].Unlock()
+	p := r.clients[i]
 	p.Freeze()
 	time.Sleep(d)
 	p.Thaw()
@@ -119,6 +123,7 @@ func redisFaults(target func(*run, dice) (*testenv.Redis, *testenv.Proxy)) []fau
 			link.SwallowMessages(false)
 		}),
 		onServer("flush-scripts", func(r *run, _ dice, server *testenv.Redis) { r.command(server, "script", "flush") }),
+		onServer("flush", func(r *run, _ dice, server *testenv.Redis) { r.command(server, "flushall") }),
 		onServer("kill-subscribers", func(r *run, _ dice, server *testenv.Redis) {
 			r.command(server, "client", "kill", "type", "pubsub")
 		}),
@@ -136,7 +141,8 @@ func redisFaults(target func(*run, dice) (*testenv.Redis, *testenv.Proxy)) []fau
 
 // squeeze gives a server a policy with room to spare, and then for a while no room.
 func (r *run) squeeze(rng dice, server *testenv.Redis, policy string) {
-	r.command(server, "config", "set", "maxmemory-policy", policy, "maxmemory", "256mb")
+	r.command(server, "config", "set", "maxmemory-policy", policy)
+	r.command(server, "config", "set", "maxmemory", "256mb")
 	time.Sleep(time.Second)
 	r.command(server, "config", "set", "maxmemory", "1")
 	rng.sleep(10*time.Millisecond, 2*time.Second)
@@ -149,14 +155,31 @@ type standalone struct {
 	links [clientCount]*testenv.Proxy
 }
 
+// replace puts an empty server at the same address, while the old connections stay open and
+// silent. A new client gets there first, and nothing tells it that there was another.
+func (s *standalone) replace(r *run) {
+	for _, link := range s.links {
+		link.Blackhole()
+		link.Silence()
+	}
+	r.restartEmpty(s.Redis)
+	for _, link := range s.links {
+		link.Heal()
+	}
+	r.bringStranger()
+}
+
 func (s *standalone) faults() []fault {
 	return []fault{
 		{"restart", func(r *run, _ dice) { r.restartEmpty(s.Redis) }},
 		{"restart-stale", func(r *run, rng dice) {
-			r.command(s.Redis, "save")
-			rng.sleep(100*time.Millisecond, 3*time.Second)
-			s.Restart()
+			r.rollBack(func() {
+				r.command(s.Redis, "save")
+				rng.sleep(100*time.Millisecond, 3*time.Second)
+				s.Restart()
+			})
 		}},
+		{"replace", func(r *run, _ dice) { s.replace(r) }},
 		// The holder cannot put its claim back, so only the guard keeps others out.
 		{"restart-cut", func(r *run, rng dice) {
 			link := s.links[r.history.lastHolder(longName)]

@@ -31,8 +31,7 @@ func (r *run) spawn(i int) {
 			r.t.Fatalf("start client %d: %v", i, err)
 		}
 	}
-	r.lives++
-	text, err := json.Marshal(orders{i, withParams(r.url(i), r.params), r.seed + r.lives<<32, r.topology.modes, r.workload})
+	text, err := json.Marshal(orders{i, withParams(r.url(i), r.params), r.seed + r.lives.Add(1)<<32, r.topology.modes, r.workload})
 	check(err)
 	self, err := os.Executable()
 	check(err)
@@ -73,6 +72,24 @@ func (r *run) kill(i int) {
 	<-p.read
 	if p.cmd.ProcessState.ExitCode() > 0 {
 		r.fail(fmt.Errorf("client %d ended with %v", i, p.cmd.ProcessState))
+	}
+}
+
+// respawn replaces client i by a process that knows nothing of the store.
+func (r *run) respawn(i int) {
+	r.kill(i)
+	r.spawn(i)
+}
+
+// bringStranger respawns a client that neither holds longName nor suffers a fault.
+func (r *run) bringStranger() {
+	holder := r.history.lastHolder(longName)
+	for i := range clientCount {
+		if i != holder && r.faulted[i].TryLock() {
+			defer r.faulted[i].Unlock()
+			r.respawn(i)
+			return
+		}
 	}
 }
 

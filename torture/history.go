@@ -26,7 +26,8 @@ func now() time.Duration {
 
 // A hold is a span throughout which a hold's context was live: from when Lock had
 // returned to a reading of the clock after which Err was still nil. A client that
-// is killed or paused thus reports less than it held, and never more.
+// is killed or paused thus reports less than it held, and never more. A TTL hold also
+// lasts for as long as Extend has promised, whatever becomes of its client.
 type hold struct {
 	Client, Worker int
 	Name           string
@@ -35,15 +36,22 @@ type hold struct {
 	Fence          int64
 	From, To       time.Duration
 	Lost           bool // its context ended before it was unlocked
-	Over           bool // this is the last report
+	Over           bool // its work is done
+	Extended       bool // an Extend succeeded
+	// Promised is until when a TTL hold was extended, or when it was given up, if sooner.
+	Promised time.Duration
+	// StillHeld, if set, is when the store had the hold though Unlock had succeeded at Released.
+	Released, StillHeld time.Duration
 }
+
+func (h hold) end() time.Duration { return max(h.To, h.Promised) }
 
 func (h hold) String() string {
 	mode := h.Mode.String()
 	if h.Mode == driver.Permit {
 		mode = fmt.Sprintf("%d of %d permits", h.Permits, permitLimit)
 	}
-	return fmt.Sprintf("client %d.%d, %s, fence %d, %.6f to %.6f", h.Client, h.Worker, mode, h.Fence, h.From.Seconds(), h.To.Seconds())
+	return fmt.Sprintf("client %d.%d, %s, fence %d, %.6f to %.6f", h.Client, h.Worker, mode, h.Fence, h.From.Seconds(), h.end().Seconds())
 }
 
 type holdID struct {

@@ -1,5 +1,5 @@
 // Command torture runs client processes against a seeded schedule of faults, and
-// checks their history for exclusion, permit limits, fencing and liveness. See
+// checks their history for exclusion, permit limits, fencing, releases and liveness. See
 // docs/testing.md.
 package main
 

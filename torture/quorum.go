@@ -45,6 +45,7 @@ func startQuorum(t testenv.T) stage {
 		return s.Redis, s.links[r.victim(rng)]
 	}),
 		fault{"restart", func(r *run, rng dice) { r.restartEmpty(pick(rng, servers).Redis) }},
+		fault{"replace", func(r *run, rng dice) { servers[rng.IntN(len(servers))].replace(r) }},
 		fault{"crash", func(_ *run, rng dice) {
 			s := pick(rng, servers)
 			s.Kill()

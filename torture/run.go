@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,24 +40,33 @@ type run struct {
 	t       testenv.T
 	history *history
 	clients [clientCount]*process
-	lives   uint64
+	faulted [clientCount]sync.Mutex // held while a fault has the client
+	lives   atomic.Uint64
 	running atomic.Int64 // client processes
 	dealt   atomic.Int64
 
-	mu  sync.Mutex
-	err error
+	rollbacks []span // written by the store's faults only
+
+	mu     sync.Mutex
+	err    error
+	counts map[string]int // of faults by name, and of promotions
 }
 
 type result struct {
 	config
-	holds, lost, faults int
-	checking            time.Duration
-	err                 error
+	holds, lost, extended, faults int
+	counts                        map[string]int
+	checking                      time.Duration
+	err                           error
 }
 
 func (r result) String() string {
-	line := fmt.Sprintf("%s seed=%d duration=%v holds=%d lost=%d faults=%d check=%v",
-		r.name, r.seed, r.duration, r.holds, r.lost, r.faults, r.checking.Round(time.Millisecond))
+	var counts []string
+	for _, name := range slices.Sorted(maps.Keys(r.counts)) {
+		counts = append(counts, fmt.Sprint(name, "=", r.counts[name]))
+	}
+	line := fmt.Sprintf("%s seed=%d duration=%v holds=%d lost=%d extended=%d faults=%d %v check=%v",
+		r.name, r.seed, r.duration, r.holds, r.lost, r.extended, r.faults, counts, r.checking.Round(time.Millisecond))
 	if r.err != nil {
 		return fmt.Sprintf("FAIL %s: %v", line, r.err)
 	}
@@ -66,7 +76,7 @@ func (r result) String() string {
 // torture makes one run. If ctx ends, it starts no more faults.
 func torture(ctx context.Context, t testenv.T, c config) result {
 	t.Logf("%s: seed %d", c.name, c.seed)
-	r := &run{config: c, stage: c.topology.start(t), t: t, history: newHistory()}
+	r := &run{config: c, stage: c.topology.start(t), t: t, history: newHistory(), counts: map[string]int{}}
 	for _, name := range c.faults {
 		if !slices.ContainsFunc(slices.Concat(clientFaults, r.storeFaults), func(f fault) bool { return f.name == name }) {
 			return result{config: c, err: fmt.Errorf("%s has no fault %q", c.name, name)}
@@ -82,16 +92,26 @@ func torture(ctx context.Context, t testenv.T, c config) result {
 
 	holds, began := r.history.all(), time.Now()
 	r.fail(check(holds, filepath.Join(c.out, fmt.Sprintf("torture-%s-%d.html", c.name, c.seed))))
+	r.fail(checkReleases(holds, r.rollbacks))
 	if least := int(c.duration.Seconds()) + clientCount*len(names); c.workload == mixed && len(holds) < least {
 		r.fail(fmt.Errorf("%w: want at least %d", errIdle, least))
 	}
-	res := result{config: c, holds: len(holds), faults: int(r.dealt.Load()), checking: time.Since(began), err: r.err}
+	res := result{config: c, holds: len(holds), faults: int(r.dealt.Load()), counts: r.counts, checking: time.Since(began), err: r.err}
 	for _, h := range holds {
 		if h.Lost {
 			res.lost++
 		}
+		if h.Extended {
+			res.extended++
+		}
 	}
 	return res
+}
+
+func (r *run) count(event string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counts[event]++
 }
 
 func (r *run) fail(err error) {
@@ -129,6 +149,7 @@ func (r *run) deal(ctx context.Context, rng dice, faults []fault, longestGap tim
 			r.t.Logf("%s: %.3f %s", r.name, now().Seconds(), f.name)
 			r.dealt.Add(1)
 			f.inject(r, newDice(rng.Uint64(), 0)) // however many choices it makes, the schedule stays
+			r.count(f.name)
 			if !recovered(f.name) {
 				return
 			}

@@ -25,6 +25,7 @@ var allModes = []driver.Mode{driver.Exclusive, driver.Shared, driver.Permit}
 var topologies = map[string]topology{
 	"file":       {allModes, startFile},
 	"standalone": {allModes, startStandalone},
+	"replica":    {allModes, startReplica},
 	"sentinel":   {allModes, func(t testenv.T) stage { return startSentinel(t, 1) }},
 	"sentinel2":  {allModes, func(t testenv.T) stage { return startSentinel(t, 2) }},
 	"quorum":     {[]driver.Mode{driver.Exclusive}, startQuorum},

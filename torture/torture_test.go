@@ -19,8 +19,9 @@ func TestShortRun(t *testing.T) {
 	t.Parallel()
 	// A few seconds have room for few faults, so these keep to the gravest.
 	gravest := map[string]string{
-		"standalone": "pause,kill,drop-reply,restart",
+		"standalone": "pause,kill,drop-reply,restart,flush,replace",
 		"redisson":   "pause,kill,drop-reply,restart",
+		"replica":    "pause,kill,failover",
 		"sentinel":   "pause,kill,crash-unreplicated",
 		"sentinel2":  "pause,kill,crash-lagging",
 		"cluster":    "pause,kill,crash,move-slot",
@@ -35,7 +36,7 @@ func TestShortRun(t *testing.T) {
 				t.Fatal(err)
 			}
 			result := torture(t.Context(), t, c)
-			if t.Log(result); result.err != nil || result.faults == 0 {
+			if t.Log(result); result.err != nil || result.faults == 0 || name == "file" && result.extended == 0 {
 				t.Fail()
 			}
 		})
@@ -83,14 +84,12 @@ func startPair(t testenv.T) stage {
 		current = replica
 		for i := range r.clients {
 			if i != holder {
-				r.kill(i)
-				r.spawn(i)
+				r.respawn(i)
 			}
 		}
 		testenv.Eventually(t, recoveryLimit, "a rival to hold", func() bool { return r.history.grantedSince(began) })
 		time.Sleep(2 * time.Second)
-		r.kill(holder)
-		r.spawn(holder)
+		r.respawn(holder)
 	}
 	return stage{func(int) string { return current.URL() }, []fault{{"promote", promote}}}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-const workerCount = 4
+const workerCount = 5
 
 // A workload says what the workers of each client do.
 type workload string
@@ -29,11 +29,14 @@ const (
 	mixedName  = "torture:mixed"
 	// poolName is mostly a semaphore, so that its limit is reached.
 	poolName = "torture:pool"
+	// extendedName has each client's second worker to itself. Its TTL holds are extended
+	// once, so that no later request mends an extension or a release that the store drops.
+	extendedName = "torture:extended"
 
 	shortLease = 3 * time.Second
 )
 
-var names = []string{longName, forcedName, mixedName, poolName}
+var names = []string{longName, forcedName, mixedName, poolName, extendedName}
 
 // A turn is one attempt of a worker.
 type turn struct {
@@ -45,6 +48,9 @@ type turn struct {
 	options  []baton.Option
 	patience time.Duration // until the wait is cancelled
 	work     time.Duration // how long to hold
+	fixed    bool          // it is a TTL hold
+	// extension, if set, is asked for once the hold is extendAfter old.
+	extension, extendAfter time.Duration
 }
 
 func (w workload) workers() int {
@@ -60,6 +66,9 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
 		t.work = time.Hour
 		return t
 	}
+	if worker == 1 {
+		return t.extended(rng)
+	}
 	t.work = rng.between(0, 10*time.Millisecond)
 	switch {
 	case worker == 0:
@@ -68,7 +77,7 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
 		t.work = rng.between(0, 4*time.Second)
 		fallthrough
 	default:
-		t.name = pick(rng, names[1:])
+		t.name = pick(rng, []string{forcedName, mixedName, poolName})
 	}
 	t.force = t.name == forcedName && rng.oneIn(10)
 
@@ -86,9 +95,14 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
 
 	switch {
 	case t.name != forcedName && rng.oneIn(5):
+		t.fixed = true
 		t.options = append(t.options, baton.TTL(rng.between(200*time.Millisecond, shortLease)))
 	case !rng.oneIn(4):
 		t.options = append(t.options, baton.Lease(rng.between(time.Second, shortLease)))
+	}
+
+	if rng.oneIn(5) {
+		t.extension, t.extendAfter = rng.between(time.Second, 2*shortLease), rng.between(0, t.work)
 	}
 
 	switch rng.IntN(6) {
@@ -100,6 +114,18 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
 		t.patience = rng.between(0, pick(rng, []time.Duration{time.Millisecond, 30 * time.Millisecond}))
 	case 4:
 		t.patience = rng.between(0, 2*time.Second)
+	}
+	return t
+}
+
+// extended makes t a turn on extendedName. Its extension ends within the pause that follows
+// a loss of data, so it is promised even to a client that has died.
+func (t turn) extended(rng dice) turn {
+	const ttl = time.Second
+	t.name, t.fixed, t.options = extendedName, true, []baton.Option{baton.TTL(ttl)}
+	t.extension, t.extendAfter = rng.between(6*time.Second, 9*time.Second), rng.between(0, ttl/2)
+	if t.work = t.extendAfter + rng.between(0, ttl/4); rng.oneIn(4) {
+		t.work = rng.between(2*ttl, 4*ttl)
 	}
 	return t
 }
