@@ -20,7 +20,7 @@ func TestDoctorSaysWhatIsWaivedAndWhatAvoidsAPause(t *testing.T) {
 }
 
 func TestDoctorNamesTheDisk(t *testing.T) {
-	s, server := newSite(t), testenv.StartRedis(t, "--save", "3600 1")
+	s, server := newSite(t), testenv.StartRedis(t, "--save", "3600", "1")
 	if err := os.MkdirAll(server.Dir+"/dump.rdb/in the way", 0o700); err != nil {
 		t.Fatal(err)
 	}

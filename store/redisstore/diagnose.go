@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -56,9 +55,9 @@ var remedies = []struct {
 
 var (
 	// noise is what Redis adds to an error: a command's arguments, and a script's digest and lines.
-	noise      = re(`,? with args beginning with.*| script: \w{40}.*|(ERR )?Error \w+ script \(.*?\): |@?(user_script|<string>): ?\d+: |(?s:\s*stack traceback.*)`)
-	scriptLine = re(`([0-9a-f]{40}).*?@user_script:(\d+)`)
-	luaCall    = re(`\bp?call\('(\w+)'`)
+	noise      = re(`,? with args beginning with.*| script: (\w{40}|on @).*|(ERR )?Error \w+ script \(.*?\): |@?(user_script|<string>): ?\d+: |(?s:\s*stack traceback.*)`)
+	scriptLine = re(`@user_script:(\d+)`)
+	lastCall   = re(`.*\bp?call\('(\w+)'`)
 	hungUp     = re(`EOF|connection reset|broken pipe|forcibly closed`)
 )
 
@@ -68,7 +67,7 @@ func (s *session) diagnose(err error) error {
 	text, remedy := err.Error(), cmp.Or(storeurl.TLSRemedy(err), s.remedyForRouting(err))
 	for _, r := range remedies {
 		if remedy == "" && r.pattern.MatchString(strings.ReplaceAll(text, "\n", " ")) {
-			remedy = strings.NewReplacer("COMMAND", failedCommand(text), "KEYS", s.keys.pattern("")).Replace(r.remedy)
+			remedy = strings.NewReplacer("COMMAND", s.failedCommand(text), "KEYS", s.keys.pattern("")).Replace(r.remedy)
 		}
 	}
 	cause := strings.NewReplacer("\n", "; ", "ERR ERR", "ERR", "\xff", `\xff`).Replace(strings.TrimRight(noise.ReplaceAllString(text, ""), ". "))
@@ -90,24 +89,21 @@ func (s *session) remedyForRouting(err error) string {
 	return ""
 }
 
-// failedCommand finds the last command up to the line of a script that an error names. Redis
-// itself often does not say which one it refused.
-func failedCommand(text string) string {
-	at := scriptLine.FindStringSubmatch(text)
-	for _, script := range []func() *script{mainScript, redissonScript, saveStateScript} {
-		if at != nil && script().sha == at[1] {
-			line, _ := strconv.Atoi(at[2])
-			lines := strings.SplitAfter(script().source.(string), "\n")
-			for _, line := range slices.Backward(lines[:min(line, len(lines))]) {
-				if calls := luaCall.FindAllStringSubmatch(line, -1); len(calls) == 1 {
-					return strings.ToLower(calls[0][1])
-				} else if len(calls) > 1 {
-					break
+// failedCommand finds the last command up to the line of a script that an error names. Not every
+// server says which command it refused, or in which script.
+func (s *session) failedCommand(text string) string {
+	var found []string
+	if at := scriptLine.FindStringSubmatch(text); at != nil {
+		number, _ := strconv.Atoi(at[1])
+		for _, script := range []*script{saveStateScript(), pick(s.redisson, redissonScript, mainScript)()} {
+			if lines := strings.Split(script.source.(string), "\n"); number <= len(lines) {
+				if call := lastCall.FindStringSubmatch(strings.Join(lines[:number], " ")); call != nil {
+					found = append(found, strings.ToLower(call[1]))
 				}
 			}
 		}
 	}
-	return "COMMAND (each that docs/redis.md lists)"
+	return cmp.Or(strings.Join(found, " or "), "COMMAND (each that docs/redis.md lists)")
 }
 
 // checkServerKind refuses a server that is no primary.

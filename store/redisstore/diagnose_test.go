@@ -111,7 +111,7 @@ func TestPlainURLAtAClusterNode(t *testing.T) {
 	t.Parallel()
 	node := testenv.StartCluster(t, 1, 0).Nodes[0]
 	_ = wantDiagnosis(t, node.URL(), "CROSSSLOT", "redis+cluster://", "?prefix={baton}:")
-	_ = wantDiagnosis(t, node.URL()+"/1", "redis+cluster://")
+	_ = wantDiagnosis(t, node.URL()+"/1", "database number")
 	tagged := node.URL() + "?prefix={baton}:"
 	handOver(t, connect(t, tagged, throwaway), connect(t, tagged, throwaway), "a")
 	for _, node := range testenv.StartCluster(t, 2, 0).Nodes {
@@ -121,9 +121,10 @@ func TestPlainURLAtAClusterNode(t *testing.T) {
 
 func TestRefusalsNameWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	for rule, want := range map[string]string{"-evalsha": "'evalsha'", "-bitfield": "+bitfield", "-set": "+set", "resetkeys": "~baton:*"} {
-		url := documentedUser(t, testenv.StartRedis(t), rule)
-		if _, ok := errors.AsType[redis.Error](wantDiagnosis(t, url, want, "grant")); !ok {
+	for rule, want := range map[string]string{"-evalsha": "'evalsha'", "-bitfield": "grant +bitfield", "-set": "grant +set", "resetkeys": "~baton:*"} {
+		server := testenv.StartRedis(t)
+		must(t, server.Client().Do(t.Context(), "acl", "setuser", "default", rule).Err())
+		if _, ok := errors.AsType[redis.Error](wantDiagnosis(t, server.URL(), want, "grant")); !ok {
 			t.Errorf("%s: go-redis's error is hidden", rule)
 		}
 	}
@@ -138,9 +139,12 @@ func TestRefusalsNameWhatIsMissing(t *testing.T) {
 
 func TestServerThatRefusesWritesSaysWhy(t *testing.T) {
 	t.Parallel()
-	_ = wantDiagnosis(t, testenv.StartRedis(t, "--min-replicas-to-write", "1").URL(), "NOREPLICAS", "min-replicas-to-write")
+	// Before version 7, scripts write regardless of this setting.
+	if alone := testenv.StartRedis(t, "--min-replicas-to-write", "1"); !strings.HasPrefix(alone.Info("redis_version"), "6.") {
+		_ = wantDiagnosis(t, alone.URL(), "NOREPLICAS", "min-replicas-to-write")
+	}
 
-	diskless := testenv.StartRedis(t, "--save", "3600 1")
+	diskless := testenv.StartRedis(t, "--save", "3600", "1")
 	must(t, os.MkdirAll(diskless.Dir+"/dump.rdb/in the way", 0o700))
 	must(t, diskless.Client().BgSave(t.Context()).Err())
 	testenv.Eventually(t, patience, "the snapshot to fail", func() bool { return diskless.Info("rdb_last_bgsave_status") == "err" })
