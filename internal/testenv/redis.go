@@ -48,6 +48,9 @@ func StartReplica(t T, addr string, args ...string) *Redis {
 func newRedis(t T, port int, config string, args ...string) *Redis {
 	t.Helper()
 	r := &Redis{t: t, binary: Require(t, redisBinary())}
+	if slices.Contains(args, "--cluster-port") && isRedis6() {
+		t.Skipf("cluster-port needs Redis 7.0")
+	}
 	r.Dir, r.port = t.TempDir(), port
 	r.Addr = loopbackAddr(r.port)
 	sentinel := slices.Contains(args, "--sentinel")

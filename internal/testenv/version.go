@@ -10,7 +10,7 @@ import (
 
 func redisBinary() string { return cmp.Or(os.Getenv("BATON_TEST_REDIS_SERVER"), "redis-server") }
 
-// isRedis6 reports whether the server is Redis 6, which has neither bind-source-addr nor SENTINEL DEBUG.
+// isRedis6 reports whether the server is Redis 6, which has no bind-source-addr, cluster-port or SENTINEL DEBUG.
 var isRedis6 = sync.OnceValue(func() bool {
 	version, _ := exec.Command(redisBinary(), "--version").Output() // a broken binary shows when it is started
 	return bytes.Contains(version, []byte(" v=6."))
