@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -21,12 +22,15 @@ const (
 	useRedis    = "miniredis and other imitations of Redis are not supported: in tests, use memstore"
 )
 
-var re = regexp.MustCompile
+// re compiles a pattern at first use, so that no program pays for it at its start.
+func re(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // remedies has patterns for the text of an error. The first that matches counts. COMMAND stands
 // for the command that a script failed at, and KEYS for the pattern of the keys.
 var remedies = []struct {
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 	remedy  string
 }{
 	{re(`stack traceback`), useRedis},
@@ -66,11 +70,11 @@ var (
 func (s *session) diagnose(err error) error {
 	text, remedy := err.Error(), cmp.Or(storeurl.TLSRemedy(err), s.remedyForRouting(err))
 	for _, r := range remedies {
-		if remedy == "" && r.pattern.MatchString(strings.ReplaceAll(text, "\n", " ")) {
+		if remedy == "" && r.pattern().MatchString(strings.ReplaceAll(text, "\n", " ")) {
 			remedy = strings.NewReplacer("COMMAND", s.failedCommand(text), "KEYS", s.keys.pattern("")).Replace(r.remedy)
 		}
 	}
-	cause := strings.NewReplacer("\n", "; ", "ERR ERR", "ERR", "\xff", `\xff`).Replace(strings.TrimRight(noise.ReplaceAllString(text, ""), ". "))
+	cause := strings.NewReplacer("\n", "; ", "ERR ERR", "ERR", "\xff", `\xff`).Replace(strings.TrimRight(noise().ReplaceAllString(text, ""), ". "))
 	return driver.Unavailable(&checkup.Diagnosis{Cause: cause, Remedy: remedy, Err: err})
 }
 
@@ -81,9 +85,9 @@ func (s *session) remedyForRouting(err error) string {
 	case !s.keys.cluster && isRedirect(err):
 		return useCluster
 	case s.answered.Load():
-	case secure && (isTimeout(err) || hungUp.MatchString(err.Error())):
+	case secure && (isTimeout(err) || hungUp().MatchString(err.Error())):
 		return "if the port has no TLS, write redis in place of rediss; if it wants a client's certificate, add tls_cert= and tls_key="
-	case hungUp.MatchString(err.Error()):
+	case hungUp().MatchString(err.Error()):
 		return "the server hung up at once: if it wants TLS, write rediss in place of redis; else check that the port is Redis's (twemproxy is not supported)"
 	}
 	return ""
@@ -93,11 +97,11 @@ func (s *session) remedyForRouting(err error) string {
 // server says which command it refused, or in which script.
 func (s *session) failedCommand(text string) string {
 	var found []string
-	if at := scriptLine.FindStringSubmatch(text); at != nil {
+	if at := scriptLine().FindStringSubmatch(text); at != nil {
 		number, _ := strconv.Atoi(at[1])
 		for _, script := range []*script{saveStateScript(), pick(s.redisson, redissonScript, mainScript)()} {
 			if lines := strings.Split(script.source.(string), "\n"); number <= len(lines) {
-				if call := lastCall.FindStringSubmatch(strings.Join(lines[:number], " ")); call != nil {
+				if call := lastCall().FindStringSubmatch(strings.Join(lines[:number], " ")); call != nil {
 					found = append(found, strings.ToLower(call[1]))
 				}
 			}
