@@ -62,7 +62,7 @@ func TestAccess(t *testing.T) {
 		is(t, err, baton.ErrBusy)
 
 		_, err = clientFor(t, base).TryLock(t.Context(), "other")
-		if !errors.Is(err, baton.ErrUnavailable) || !strings.Contains(err.Error(), "certificate") {
+		if !errors.Is(err, baton.ErrUnavailable) || !strings.Contains(err.Error(), "tls_ca=FILE") {
 			t.Errorf("with an unknown authority: %v", err)
 		}
 	})

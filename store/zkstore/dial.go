@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/batonlock/baton/internal/storeurl"
 	"github.com/batonlock/baton/internal/times"
 )
 
@@ -83,6 +84,9 @@ func (s *Store) dialer() dialFunc {
 
 // failed records why a dial or a handshake failed. It needs c.mu.
 func (c *conn) failed(addr string, err error) {
+	if remedy := storeurl.TLSRemedy(err); remedy != "" {
+		err = fmt.Errorf("%w: %s", err, remedy)
+	}
 	if c.trouble = err; hungUp(err) {
 		c.hungUp = append(c.hungUp, addr)
 	}

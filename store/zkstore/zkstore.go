@@ -112,7 +112,7 @@ func New(servers []string, root string, opts ...Option) (*Store, error) {
 //	zk://[user:password@]host[:port][,host...][/root][?layout=rw]
 //
 // The port is 2181 and the root /baton unless given. The scheme zks uses TLS,
-// and takes the parameters tls_ca, tls_cert, tls_key and tls_server_name. opts
+// and takes the parameters tls_ca, tls_pin, tls_cert, tls_key and tls_server_name. opts
 // override the URL. An unknown parameter is an error, and no error shows the
 // password.
 func FromURL(rawURL string, opts ...Option) (*Store, error) {
