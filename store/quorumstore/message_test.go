@@ -13,10 +13,8 @@ import (
 	"github.com/batonlock/baton/internal/testenv"
 )
 
-// operation matches a script call whose one operation has that letter.
-func operation(letter string) testenv.Match {
-	return testenv.Containing("evalsha", "\r\n$1\r\n"+letter+"\r\n")
-}
+// operation matches a script call whose header starts so.
+func operation(header string) testenv.Match { return testenv.Containing("evalsha", "\r\n"+header) }
 
 func TestFencesRiseAfterTheServerAheadDies(t *testing.T) {
 	t.Parallel()
@@ -56,12 +54,12 @@ func TestLostAndRepeatedMessages(t *testing.T) {
 			ns := start(t, 3)
 			a, b := ns.client(t), ns.client(t)
 			// Acquires, write-backs and releases, on two servers at a time.
-			for _, letters := range []string{"rr", "wa", "fa"} {
-				if name == "duplicated" && letters == "rr" {
+			for _, verbs := range [][2]string{{"release", "release"}, {"acquire ,queue", "acquire"}, {"setFence", "acquire"}} {
+				if name == "duplicated" && verbs[0] == "release" {
 					continue // the reply to a release that ran twice is that of a lost lock
 				}
-				first, second := arm(ns[0].link, operation(letters[:1])), arm(ns[1].link, operation(letters[1:]))
-				testenv.Eventually(t, patience, "the faults to fire on "+letters, func() bool {
+				first, second := arm(ns[0].link, operation(verbs[0])), arm(ns[1].link, operation(verbs[1]))
+				testenv.Eventually(t, patience, "the faults to fire on "+verbs[0], func() bool {
 					contend(t, 3, a, b)
 					return first.Fired() && second.Fired()
 				})
@@ -111,7 +109,7 @@ func TestLateUndoCannotBreakAMajority(t *testing.T) {
 	for _, n := range ns[1:] {
 		must(t, n.Client().Set(t.Context(), "baton:a", "taken", 0).Err())
 	}
-	undo := ns[0].link.HoldRequest(operation("u"))
+	undo := ns[0].link.HoldRequest(operation("release ,unused"))
 	if status, err := s.Acquire(t.Context(), claim, false); err != nil || status.Fence != 0 {
 		t.Fatalf("got %+v, %v, want a refusal", status, err)
 	}
