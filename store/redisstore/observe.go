@@ -199,7 +199,8 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		v.key, v.keyChosen = s.stateKey(n, slotCount), v.began
 	}
 	clock, report, saved := redis.NewTimeCmd(ctx, "time"), redis.NewStringCmd(ctx, "info"), redis.NewStringCmd(ctx, "get", v.key)
-	c.do(ctx, n.timeout, clock, report, saved)
+	counter := redis.NewStringCmd(ctx, "get", counterBeside(v.key))
+	c.do(ctx, n.timeout, clock, report, saved, counter)
 	v.ended = time.Now()
 	if s.keys.cluster && isRedirect(saved.Err()) && info(report.Val()).text("role") == "master" {
 		// The key's slot is leaving this node.
@@ -225,6 +226,7 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		return v, nil
 	}
 	n.askMore(ctx, c, o, stored, remembered)
+	o.LostAt = readLossMark(counter.Val(), o.Run)
 	if remembered != nil && v.key != last.key && remembered.Run == o.Run {
 		// The state has a new key, and was not lost.
 		stored, remembered = pick(stored != nil && stored.Run == o.Run, stored, remembered), nil
@@ -239,7 +241,8 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		return v, nil
 	}
 	encoded, _ := json.Marshal(next) // it has only strings and numbers
-	save := redis.NewIntCmd(ctx, "eval", saveStateScript().source, 1, v.key, text, v.revision+stateFormat+string(encoded))
+	save := redis.NewIntCmd(ctx, "eval", saveStateScript().source, 2, v.key, counterBeside(v.key),
+		text, v.revision+stateFormat+string(encoded), pick(next.LostAt == o.LostAt, "", lossMark(&next, stored)))
 	c.do(ctx, n.timeout, save)
 	switch {
 	case save.Err() != nil && (changed || c.socket.closed.Load()):

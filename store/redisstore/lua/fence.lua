@@ -1,8 +1,8 @@
 -- The counter from which fences and tickets are drawn. It never falls behind the
 -- clock in microseconds, so it goes on rising after Redis has lost it.
 --
--- Its key has a version byte, the last number in 8 bytes, and 54 bytes that only the
--- first release uses. That release shares the counter, and needs the key whole.
+-- Its key has a version byte, the last number in 8 bytes, and 54 bytes for the guard of
+-- the first release. That release shares the counter, and needs the key whole.
 local LAST_BIT, UNUSED_BYTES = '8', 54
 
 -- Draws a number of at least floor, and returns it. If memory is full it returns nil,

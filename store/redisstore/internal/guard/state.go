@@ -45,6 +45,7 @@ type Observation struct {
 	Loaded       bool   // it started from a snapshot or a log, and could not serve meanwhile
 	Durable      bool   // it syncs each write to disk before it answers
 	Flushed      bool   // it has emptied a database since it started
+	LostAt       Time   // of a loss that a client of the first release has witnessed
 	Cluster      bool
 
 	Stream, FormerStream string // replication ids; it continues FormerStream, if any
@@ -127,6 +128,9 @@ func Next(stored, remembered *State, o *Observation) State {
 	}
 	if remembered != nil {
 		s.recall(remembered, o)
+	}
+	if s.LostAt < o.LostAt && o.LostAt <= o.Now {
+		s.LostAt, s.Restorable = o.LostAt, s.Restorable || o.Now < s.CreatedAt+BriefPause
 	}
 	s.watchEvictions(o)
 	s.watchSentinels(o)
