@@ -73,7 +73,7 @@ func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.S
 
 // askMore completes an observation with what only some servers need to be asked. A question
 // that is refused leaves the more cautious answer, or the one that clients already have.
-func (n *node) askMore(ctx context.Context, c *conn, o *guard.Observation, stored, remembered *guard.State) {
+func (n *node) askMore(ctx context.Context, c *conn, key string, o *guard.Observation, stored, remembered *guard.State) {
 	var cmds []redis.Cmder
 	ask := func(wanted bool, cmd redis.Cmder) {
 		if wanted {
@@ -85,6 +85,8 @@ func (n *node) askMore(ctx context.Context, c *conn, o *guard.Observation, store
 	ask(!o.Cluster && (viaSentinel || len(o.Replicas) > 0), subscribers)
 	commands := redis.NewStringCmd(ctx, "info", "commandstats")
 	ask(stored == nil, commands)
+	counter := redis.NewStringCmd(ctx, "get", counterBeside(key))
+	ask(stored == nil || o.Now-stored.CreatedAt < driver.DefaultLease, counter)
 	fsync, duringRewrite := redis.NewMapStringStringCmd(ctx, "config", "get", "appendfsync"), redis.NewMapStringStringCmd(ctx, "config", "get", "no-appendfsync-on-rewrite")
 	// The settings are read when a connection is new, and then only while they are the safe ones.
 	askConfig := o.Durable && (c.run == "" || remembered == nil || remembered.Durable)
@@ -93,6 +95,7 @@ func (n *node) askMore(ctx context.Context, c *conn, o *guard.Observation, store
 	if len(cmds) > 0 {
 		c.do(ctx, n.timeout, cmds...)
 	}
+	o.LostAt = readLossMark(counter.Val(), o.Run)
 	o.Sentinels = max(int(subscribers.Val()[helloChannel]), pick(viaSentinel, 1, 0))
 	for _, command := range []string{"flushall", "flushdb", "swapdb"} {
 		calls := info(commands.Val()).text("cmdstat_" + command)

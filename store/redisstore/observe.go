@@ -199,8 +199,7 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		v.key, v.keyChosen = s.stateKey(n, slotCount), v.began
 	}
 	clock, report, saved := redis.NewTimeCmd(ctx, "time"), redis.NewStringCmd(ctx, "info"), redis.NewStringCmd(ctx, "get", v.key)
-	counter := redis.NewStringCmd(ctx, "get", counterBeside(v.key))
-	c.do(ctx, n.timeout, clock, report, saved, counter)
+	c.do(ctx, n.timeout, clock, report, saved)
 	v.ended = time.Now()
 	if s.keys.cluster && isRedirect(saved.Err()) && info(report.Val()).text("role") == "master" {
 		// The key's slot is leaving this node.
@@ -225,8 +224,7 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		v.unsafe = fmt.Errorf("%w: baton's state key has a format that this version does not know: upgrade baton, or use another prefix", driver.ErrUnsafe)
 		return v, nil
 	}
-	n.askMore(ctx, c, o, stored, remembered)
-	o.LostAt = readLossMark(counter.Val(), o.Run)
+	n.askMore(ctx, c, v.key, o, stored, remembered)
 	if remembered != nil && v.key != last.key && remembered.Run == o.Run {
 		// The state has a new key, and was not lost.
 		stored, remembered = pick(stored != nil && stored.Run == o.Run, stored, remembered), nil

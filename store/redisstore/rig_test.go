@@ -24,7 +24,7 @@ const (
 func TestMain(m *testing.M) {
 	logging.Disable() // its lines about stopped servers would bury a failure
 	// These tests mostly sleep. Two at a time, they come near go test's timeout.
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "16")
 	m.Run()
 }
 
