@@ -99,7 +99,7 @@ func (s *session) failedCommand(text string) string {
 	var found []string
 	if at := scriptLine().FindStringSubmatch(text); at != nil {
 		number, _ := strconv.Atoi(at[1])
-		for _, script := range []*script{saveStateScript(), pick(s.redisson, redissonScript, mainScript)()} {
+		for _, script := range []*script{saveStateScript(), s.script()} {
 			if lines := strings.Split(script.source.(string), "\n"); number <= len(lines) {
 				if call := lastCall().FindStringSubmatch(strings.Join(lines[:number], " ")); call != nil {
 					found = append(found, strings.ToLower(call[1]))

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,8 +53,7 @@ type op struct {
 	lock, helper, counter, request argument
 	text                           []byte        // the memory behind those four
 	term                           time.Duration // the longer of its life and its minimum hold
-	// fast selects a fast path of main.lua: -1 for a release, the life in ms for an acquire.
-	fast int64
+	plain                          bool          // it is exclusive, with no minimum hold
 
 	released string // the outcome of an earlier attempt that found the claim, but did not count yet
 	resent   bool   // it was sent before
@@ -85,7 +83,7 @@ var spareOps = sync.Pool{New: func() any { return new(op) }}
 func (s *session) newOp(a action, c *driver.Claim) *op {
 	o := spareOps.Get().(*op)
 	b := s.keys.appendLock(o.text[:0], c.Name)
-	*o = op{action: a, lock: b, tag: s.keys.tag(b), term: max(c.Life, c.MinHold)}
+	*o = op{action: a, lock: b, tag: s.keys.tag(b), term: max(c.Life, c.MinHold), plain: c.Mode == driver.Exclusive && c.MinHold == 0}
 	if s.redisson && a != inspect {
 		o.gaveUp = admitToRedisson(s.keys, c)
 		b = append(b, sideKey(s.keys, c)...)
@@ -104,9 +102,6 @@ func (s *session) newOp(a action, c *driver.Claim) *op {
 		b = appendNumber(b, c.Fence)
 	}
 	o.request, o.text = b[keys:], b
-	if !s.redisson && c.Mode == driver.Exclusive && c.MinHold == 0 && (a.acquires() || a == release) {
-		o.fast = pick(a == release, -1, times.Millis(c.Life))
-	}
 	return o
 }
 
@@ -143,10 +138,10 @@ var codeErrors = map[string]error{
 // compareCalls is zero for operations that can share a script call. Releases come first, since
 // they may free what an acquire wants.
 func compareCalls(a, b *op) int {
-	if a.tag == b.tag && a.action == b.action && a.fast == b.fast {
-		return 0
+	if a.tag != b.tag {
+		return strings.Compare(a.tag, b.tag)
 	}
-	return cmp.Or(strings.Compare(a.tag, b.tag), strings.Compare(string(b.action), string(a.action)), cmp.Compare(a.fast, b.fast))
+	return strings.Compare(string(b.action), string(a.action))
 }
 
 // header returns the first argument of the scripts, as batch.lua reads it.
@@ -159,17 +154,37 @@ func (s *session) header(a action, v *guard.Verdict) string {
 		pick(s.keys.cluster && s.redisson, ",cluster ", " ") + maxTerm + s.address
 }
 
+// fastPath returns the argument that lets main.lua try its fast paths, if the verdict allows them.
+func fastPath(ops []*op, v *guard.Verdict) any {
+	first, alike := ops[0], true
+	maxTerm, limited := v.MaxTerm()
+	for _, o := range ops {
+		if v.Restore || limited && o.term > maxTerm {
+			return ""
+		}
+		alike = alike && o.plain && o.term == first.term
+	}
+	switch {
+	case first.action == release:
+		return "release"
+	case first.action == renew:
+		return "renew"
+	case !first.action.acquires():
+		return ""
+	case alike:
+		return times.Millis(first.term)
+	}
+	return "acquire"
+}
+
 // arguments returns the script call for operations that can share one.
 func (s *session) arguments(ops []*op, v *guard.Verdict, header any, load bool) []any {
-	first, script, fast := ops[0], pick(s.redisson, redissonScript, mainScript), ops[0].fast
-	if maxTerm, limited := v.MaxTerm(); limited && first.term > maxTerm || v.Restore {
-		fast = 0
-	}
+	first := ops[0]
 	args := make([]any, 0, 6+pick(s.redisson, 4, 3)*len(ops))
 	if load {
-		args = append(args, "eval", script().source)
+		args = append(args, "eval", s.script().source)
 	} else {
-		args = append(args, "evalsha", script().sha)
+		args = append(args, "evalsha", s.script().sha)
 	}
 	args = append(args, nil, s.keys.fence(first.tag, s.redisson)) // the number of keys is still to come
 	for _, o := range ops {
@@ -182,7 +197,7 @@ func (s *session) arguments(ops []*op, v *guard.Verdict, header any, load bool) 
 		args = append(args, &o.counter)
 	}
 	args[2] = len(args) - 3
-	args = append(args, header, fast)
+	args = append(args, header, fastPath(ops, v))
 	for _, o := range ops {
 		args = append(args, &o.request)
 	}

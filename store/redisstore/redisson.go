@@ -13,7 +13,7 @@ import (
 // order. See docs/redisson.md.
 func Redisson() Option {
 	return func(s *Store) error {
-		s.redisson = true
+		s.redisson, s.script = true, redissonScript
 		if !s.prefixGiven {
 			s.keys.prefix = ""
 		}

@@ -21,7 +21,8 @@ type Store struct {
 	keys        keyspace
 	prefixGiven bool
 	redisson    bool
-	checked     bool // the guard is on
+	script      func() *script // of the layout
+	checked     bool           // the guard is on
 	settings    guard.Settings
 }
 
@@ -114,7 +115,7 @@ func isCluster(rdb redis.UniversalClient) (bool, error) {
 }
 
 func newStore(cluster bool, opts []Option, connect func() (redis.UniversalClient, func() error)) (*Store, error) {
-	s := &Store{connect: connect, keys: keyspace{prefix: "baton:", cluster: cluster}, checked: true}
+	s := &Store{connect: connect, keys: keyspace{prefix: "baton:", cluster: cluster}, script: mainScript, checked: true}
 	for _, opt := range opts {
 		if err := opt(s); err != nil {
 			return nil, fmt.Errorf("redisstore: %w", err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,32 +21,56 @@ func (deaf) Check(string)                         {}
 func (deaf) CheckName(string)                     {}
 func (deaf) CheckAll()                            {}
 
-// describe says what a request gave, and what it left in the lock's queue.
+// describe says what a request gave, and what it left in the lock's keys.
 func describe(t *testing.T, s *session, name string, status driver.Status, err error) string {
 	q, inspectErr := s.Inspect(t.Context(), name)
-	text := fmt.Sprintln(name, err, inspectErr, "granted:", status.Fence != 0, "queued:", status.Ticket != 0, "holders told of:", len(status.Holders))
+	text := fmt.Sprintln(name, err, inspectErr, "granted:", status.Fence != 0, "queued:", status.Ticket != 0, "told of a holder:", len(status.Holders) > 0)
 	for i, e := range slices.Concat(q.Holders, q.Waiters) {
-		text += fmt.Sprintln(e.ID, e.Mode, e.Owner, e.Life, "holds:", i < len(q.Holders), "left:", e.Left.Round(time.Hour), "revoked:", e.Revoked)
+		text += fmt.Sprintln(e.ID, e.Mode, e.Owner, e.Life, "holds:", i < len(q.Holders), "left:", e.Left.Round(time.Hour), e.MinHold.Round(time.Hour), "revoked:", e.Revoked)
 	}
-	return text
+	lock, queue := string(s.keys.appendLock(nil, name)), string(s.keys.appendQueue(nil, "", name))
+	return text + fmt.Sprintln("TTL:", s.rdb.PTTL(t.Context(), lock).Val().Round(time.Hour), "queue:", s.rdb.ZCard(t.Context(), queue).Val())
 }
+
+// A notified listener records what the scripts tell their own session.
+type notified struct {
+	deaf
+	text string
+}
+
+func (n *notified) Granted(id string, _ int64, _ time.Duration) { n.text += "granted " + id + "\n" }
+func (n *notified) Check(id string)                             { n.text += "check " + id + "\n" }
 
 // Each step is a batch, since a fast path may serve only some of its claims.
 func TestFastPathsDoWhatTheGeneralOneDoes(t *testing.T) {
 	t.Parallel()
-	server, served := testenv.StartRedis(t), map[action]int{}
-	for seed := range uint64(20) {
-		random, names := mathrand.New(mathrand.NewPCG(seed, 0)), []string{"a", "b", "c", "d"}
+	server := testenv.StartRedis(t)
+	const last = "return complete and outcomes or"
+	counting := compile(strings.Replace(mainScript().source.(string), last,
+		"if complete then redis.call('SADD', 'served', string.match(ARGV[1], '^%a+ ,?q?') .. type(outcomes)) end "+last, 1))
+	for seed := range uint64(60) {
+		random, names := mathrand.New(mathrand.NewPCG(seed, 0)), []string{"a", "b", "c"}
 		fast, general := openOn(t, server, fmt.Sprint(seed, "fast:")), openOn(t, server, fmt.Sprint(seed, "general:"))
+		fast.script, general.script = counting, compile(`return require('batch')(require('queue'), {})`)
 		fences := map[*session]map[string]int64{fast: {}, general: {}}
+		newClaim := func(name string) driver.Claim {
+			c := driver.Claim{Name: name, ID: rand.Text(), Mode: driver.Mode(seed % 3), Life: time.Hour}
+			if random.IntN(6) == 0 {
+				c.Mode = driver.Mode(random.IntN(3))
+			}
+			if c.MinHold = pick(random.IntN(20) == 0, 2*time.Hour, 0); c.Mode == driver.Permit {
+				c.Permits, c.Limit = pick(random.IntN(6) == 0, 2, 1), pick(random.IntN(20) == 0, 3, 2)
+			}
+			return c
+		}
 		var claims []driver.Claim
-		for step, began := 0, time.Now(); step < 30 && time.Since(began) < driver.WaiterLife/2; step++ { // no waiter may lapse
-			a := []action{try, try, wait, release, release, release, releaseUnsure, revoke, downgrade}[random.IntN(9)]
+		for step, began := 0, time.Now(); step < 40 && time.Since(began) < driver.WaiterLife/3; step++ { // no waiter may come near its end
+			a := []action{try, wait, wait, wait, wait, wait, release, release, release, release, releaseUnsure, revoke, downgrade, renew}[random.IntN(14)]
 			var batch []driver.Claim
 			for _, i := range random.Perm(len(names))[:1+random.IntN(len(names))] {
-				c := driver.Claim{Name: names[i], ID: rand.Text(), Mode: pick(random.IntN(6) == 0, driver.Shared, driver.Exclusive), Life: time.Hour}
-				if old := slices.IndexFunc(claims, func(old driver.Claim) bool { return old.Name == c.Name }); old >= 0 && (!a.acquires() || random.IntN(4) == 0) {
-					if c = claims[old]; a.releases() && random.IntN(5) > 0 {
+				c := newClaim(names[i])
+				if old := slices.IndexFunc(claims, func(old driver.Claim) bool { return old.Name == c.Name }); old >= 0 && (!a.acquires() || random.IntN(6) == 0) {
+					if c = claims[old]; a.releases() && random.IntN(8) > 0 {
 						claims = slices.Delete(claims, old, old+1)
 					}
 				} else if a.acquires() {
@@ -53,33 +78,41 @@ func TestFastPathsDoWhatTheGeneralOneDoes(t *testing.T) {
 				}
 				batch = append(batch, c)
 			}
+			if name := names[random.IntN(len(names))]; random.IntN(8) == 0 { // as if its holders had lapsed
+				server.Client().Del(t.Context(), fast.keys.prefix+name, general.keys.prefix+name)
+			}
 			results := map[*session]string{}
 			for s, fences := range fences {
 				var ops []*op
 				for _, c := range batch {
 					c.Fence = fences[c.ID]
-					ops = append(ops, s.newOp(a, &c))
-					ops[len(ops)-1].fast *= pick[int64](s == fast, 1, 0)
+					o := s.newOp(a, &c)
+					if ops = append(ops, o); a == renew {
+						o.request = appendNumber(appendNumber(o.request, int64(step%3)*time.Hour.Milliseconds()), 1)
+					}
 				}
+				heard := new(notified)
+				s.listener = heard
 				s.do(t.Context(), slices.Clone(ops)...)
 				for i, o := range ops {
-					if o.rest == nil && o.err == nil {
-						served[a]++
+					status := driver.Status{Ticket: pick(o.code == "busy", o.rest.int(0), 0), Holders: parseHolders("", o.rest.text(3), 0)}
+					status.Fence = pick(o.code == "granted", o.fence, 0)
+					results[s] += o.code + describe(t, s, batch[i].Name, status, o.err)
+					q, _ := s.Inspect(t.Context(), batch[i].Name)
+					for _, holder := range q.Holders {
+						fences[holder.ID] = holder.Fence
 					}
-					status, err := s.status(t.Context(), &batch[i], o)
-					if status.Fence != 0 {
-						fences[batch[i].ID] = status.Fence
-					}
-					results[s] += describe(t, s, batch[i].Name, status, err)
 				}
+				results[s] += fmt.Sprint(slices.Sorted(strings.Lines(heard.text)))
 			}
-			if results[fast] != results[general] && time.Since(began) < driver.WaiterLife {
+			if results[fast] != results[general] && time.Since(began) < driver.WaiterLife/2 {
 				t.Fatalf("seed %d, step %d, %s:\nfast: %s\ngeneral: %s", seed, step, a, results[fast], results[general])
 			}
 		}
 	}
-	if served[try] == 0 || served[wait] == 0 || served[release] == 0 {
-		t.Errorf("the fast paths served only %v", served)
+	// A try, a wait and a release, each on a free lock and on a busy one; and a renewal.
+	if served := server.Client().SMembers(t.Context(), "served").Val(); len(served) != 7 {
+		t.Errorf("the fast paths served only %q", served)
 	}
 }
 

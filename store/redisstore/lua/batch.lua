@@ -52,7 +52,7 @@ return function(layout, outcomes)
   if batch.savedFence and batch.nextFence - 1 > batch.savedFence then
     layout.drawFence(KEYS[1], batch.nextFence - 1)
   end
-  outcomes[batch.size + 1] = batch.notifications[batch.session] or ''
+  outcomes[batch.size + 1] = (outcomes[batch.size + 1] or '') .. (batch.notifications[batch.session] or '')
   for session, text in pairs(batch.notifications) do
     if session ~= batch.session then
       redis.pcall('PUBLISH', batch.channels .. session, text) -- it may be denied; waiters poll too

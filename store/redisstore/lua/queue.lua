@@ -3,7 +3,7 @@
 local Claim = require('claim')
 local Holders = require('holders', Claim)
 local Waiters = require('waiters', Claim)
-local HEARTBEAT = 900 -- the longest that a first waiter goes without asking
+local _, HEARTBEAT = require('times')
 local verbs = {}
 
 local function draw(batch)

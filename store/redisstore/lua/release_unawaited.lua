@@ -15,7 +15,7 @@ if freed[1] then
   call('DEL', unpack(freed))
 end
 if #freed == count then
-  return 0
+  return 0, true
 end
 local outcomes = {}
 for i = 1, count do

@@ -3,7 +3,7 @@
 -- then, and a tombstone, which is the id of a claim that must not come back.
 local Claim = ...
 local call, format = redis.call, string.format
-local WAITER_LIFE, TOMBSTONE_LIFE = 3000, 15000
+local TOMBSTONE_LIFE, WAITER_LIFE = 15000, require('times')
 local Waiters = {}
 
 function Waiters.load(key, now)
