@@ -108,7 +108,7 @@ func redisRows() (rows []row) {
 	for _, callers := range []int{4, 16, 64, 1024, 4096} {
 		rows = append(rows, distinctRow("near", "", oneRedis, goMutexes, callers))
 	}
-	for _, callers := range []int{4, 16, 1024, 4096} {
+	for _, callers := range []int{4, 1024} {
 		rows = append(rows, contendedRow("near", "", oneRedis, goMutexes, callers))
 	}
 	rows = append(rows,
@@ -120,9 +120,9 @@ func redisRows() (rows []row) {
 		contenders    []contender
 		callers       []int
 	}{
-		{"far", "2 ms away: ", distant(oneRedis), goMutexes, []int{1, 4, 16, 64, 256, 1024, 4096}},
-		{"replica", "With a replica: ", replicatedRedis, replicatedMutexes, []int{1, 16, 256, 4096}},
-		{"cluster", "Cluster: ", redisCluster, goMutexes, []int{1, 16, 256, 4096}},
+		{"far", "2 ms away: ", distant(oneRedis), goMutexes, []int{1, 256, 4096}},
+		{"replica", "With a replica: ", replicatedRedis, replicatedMutexes, []int{1, 256}},
+		{"cluster", "Cluster: ", redisCluster, goMutexes, []int{1, 256}},
 	} {
 		for _, callers := range place.callers {
 			rows = append(rows, distinctRow(place.prefix, place.where, place.deploy, place.contenders, callers))
