@@ -2,10 +2,7 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -13,8 +10,6 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/groupcommit"
-	"github.com/batonlock/baton/internal/times"
-	"github.com/batonlock/baton/store/redisstore/internal/guard"
 )
 
 const (
@@ -99,47 +94,26 @@ func (n *node) send(ctx context.Context, ops []*op) {
 	verdict := v.judge(sent, n.session)
 	n.use(sent)
 
-	// One script call serves each run of like operations.
-	slices.SortStableFunc(ops, compareCalls)
-	cmds, runs := make([]redis.Cmder, 0, 4), make([][]*op, 0, 2)
-	var header any
-	load := slices.ContainsFunc(ops, func(o *op) bool { return errors.Is(o.err, errNoScript) })
-	for start, end := 0, 1; start < len(ops); end++ {
-		if end < len(ops) && compareCalls(ops[start], ops[end]) == 0 {
-			continue
-		}
-		run := ops[start:end]
-		if start == 0 || run[0].action != ops[start-1].action {
-			header = n.session.header(run[0].action, verdict)
-		}
-		cmds = append(cmds, redis.NewCmd(ctx, n.session.arguments(run, verdict, header, load && start == 0)...))
-		runs, start = append(runs, run), end
-	}
+	calls, cmds := n.session.scriptCalls(ctx, ops, verdict)
 	checks := n.checksFor(ctx, ops, v, verdict)
 	c.do(ctx, n.timeout, checks.appendTo(cmds)...)
 
-	outdated, unacknowledged := checks.verify(v, verdict)
-	if checks.revision != nil && isRefusal(checks.revision.Err()) {
-		outdated = n.session.diagnose(checks.revision.Err())
-	}
-	for i, run := range runs {
-		for _, o := range run {
-			o.result = result{sent: sent, verdict: verdict}
-		}
+	outdated, unacknowledged := checks.verify(n.session, v, verdict)
+	for i, ops := range calls {
 		reply, err := cmds[i].(*redis.Cmd).Result()
 		if err != nil {
 			err = n.failed(ctx, c, v, err)
-			for _, o := range run {
-				o.err = err
+		}
+		for _, o := range ops {
+			o.result = result{err: err, sent: sent, verdict: verdict}
+		}
+		if err == nil {
+			n.session.answered.Store(true)
+			defer n.session.hear(decode(reply, ops))
+			for _, o := range ops {
+				o.judge(outdated, unacknowledged)
 			}
-			continue
 		}
-		n.session.answered.Store(true)
-		notifications := decode(reply, run)
-		for _, o := range run {
-			o.judge(outdated, unacknowledged)
-		}
-		defer n.session.hear(notifications)
 	}
 	n.pool.put(c)
 }
@@ -157,106 +131,4 @@ func (n *node) failed(ctx context.Context, c *conn, v *view, err error) error {
 	}
 	v.outdated.Store(true)
 	return n.session.diagnose(err)
-}
-
-// judge decides whether the outcome counts. outdated and unacknowledged are from checks.verify.
-func (o *op) judge(outdated, unacknowledged error) {
-	v := o.verdict
-	if o.action.releases() {
-		if o.code == "absent" && o.released != "" {
-			o.code = o.released
-		} else if o.code != "absent" {
-			o.released = o.code
-		}
-		if errors.Is(outdated, errUnchecked) && (o.code != "absent" || o.action == abandon || o.action == abandonUnsure) {
-			outdated = nil
-		}
-	}
-	refused := o.action.acquires() && o.code != "granted"
-	switch {
-	case o.err != nil || o.action == inspect:
-	case outdated != nil:
-		o.err = outdated
-	case v.Stop != nil && errors.Is(v.Stop, driver.ErrUnsafe):
-		o.err = pick(o.action.releases(), nil, v.Stop) // nothing can have been granted, but let go all the same
-	case v.Stop != nil:
-		o.err = undecided{v.Stop}
-	case refused && v.Unsafe != nil:
-		o.err = v.Unsafe
-	case !refused:
-		o.err = unacknowledged
-	}
-}
-
-// checks follow the scripts on their connection, and show whether the verdict still stood.
-type checks struct {
-	revision, stats *redis.StringCmd
-	acks            *redis.IntCmd
-	skipped         bool
-}
-
-var errUnchecked = fmt.Errorf("%w", errOutdated)
-
-func (n *node) checksFor(ctx context.Context, ops []*op, v *view, verdict *guard.Verdict) (c checks) {
-	if !slices.ContainsFunc(ops, func(o *op) bool { return o.action != inspect }) {
-		return c
-	}
-	if verdict.Acks > 0 {
-		c.acks = redis.NewIntCmd(ctx, "wait", verdict.Acks, max(times.Millis(n.timeout/3), 1))
-	}
-	// A release that finds its claim needs no check. One that does not is sent again.
-	c.skipped = v.state != nil && !slices.ContainsFunc(ops, func(o *op) bool { return o.resent || !o.action.releases() })
-	if v.state == nil || c.skipped {
-		return c
-	}
-	if n.session.redisson { // whose users need not be allowed GETRANGE
-		c.revision = redis.NewStringCmd(ctx, "get", v.key)
-	} else {
-		c.revision = redis.NewStringCmd(ctx, "getrange", v.key, 0, revisionLen-1)
-	}
-	if guard.CanEvict(v.state.Policy) && slices.ContainsFunc(ops, func(o *op) bool { return o.action.acquires() }) {
-		c.stats = redis.NewStringCmd(ctx, "info", "stats")
-	}
-	return c
-}
-
-func (c *checks) appendTo(cmds []redis.Cmder) []redis.Cmder {
-	if c.revision != nil {
-		cmds = append(cmds, c.revision)
-	}
-	if c.stats != nil {
-		cmds = append(cmds, c.stats)
-	}
-	if c.acks != nil {
-		cmds = append(cmds, c.acks)
-	}
-	return cmds
-}
-
-// verify returns an error if v no longer described the server, and another if too few
-// replicas have the changes. Either makes the next request observe the server first.
-func (c *checks) verify(v *view, verdict *guard.Verdict) (outdated, unacknowledged error) {
-	if c.revision != nil && !strings.HasPrefix(c.revision.Val(), v.revision) || c.stats != nil && v.hasEvicted(info(c.stats.Val())) {
-		outdated = errOutdated
-	}
-	if c.acks != nil {
-		unacknowledged = checkAcks(c.acks, verdict.Acks, v.supervised)
-	}
-	if outdated != nil || unacknowledged != nil {
-		v.outdated.Store(true)
-	}
-	return pick(c.skipped, errUnchecked, outdated), unacknowledged
-}
-
-func checkAcks(acks *redis.IntCmd, want int, supervised bool) error {
-	switch got, err := acks.Result(); {
-	case isRefusal(err):
-		return fmt.Errorf("%w: WAIT is refused, so a failover could lose a lock: grant +wait, or waive the check with replicas=0 (redisstore.Replicas)", driver.ErrUnsafe)
-	case err != nil:
-		return driver.Unavailable(err)
-	case got < int64(want):
-		err = fmt.Errorf("%w: %d of %d replicas acknowledged in time", driver.ErrUnavailable, got, want)
-		return pick[error](supervised, undecided{err}, err) // the guard soon does without a stalled one
-	}
-	return nil
 }

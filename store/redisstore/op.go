@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/times"
@@ -142,6 +145,25 @@ func compareCalls(a, b *op) int {
 		return strings.Compare(a.tag, b.tag)
 	}
 	return strings.Compare(string(b.action), string(a.action))
+}
+
+// scriptCalls sorts the operations into groups that share a script call, and returns the call of each.
+func (s *session) scriptCalls(ctx context.Context, ops []*op, v *guard.Verdict) (groups [][]*op, cmds []redis.Cmder) {
+	slices.SortStableFunc(ops, compareCalls)
+	groups, cmds = make([][]*op, 0, 2), make([]redis.Cmder, 0, 4)
+	load := slices.ContainsFunc(ops, func(o *op) bool { return errors.Is(o.err, errNoScript) })
+	var header any
+	for start, end := 0, 1; start < len(ops); end++ {
+		if end < len(ops) && compareCalls(ops[start], ops[end]) == 0 {
+			continue
+		}
+		if start == 0 || ops[start].action != ops[start-1].action {
+			header = s.header(ops[start].action, v)
+		}
+		cmds = append(cmds, redis.NewCmd(ctx, s.arguments(ops[start:end], v, header, load && start == 0)...))
+		groups, start = append(groups, ops[start:end]), end
+	}
+	return groups, cmds
 }
 
 // header returns the first argument of the scripts, as batch.lua reads it.

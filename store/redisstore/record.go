@@ -17,7 +17,7 @@ import (
 // A holder's line adds its fence after a tab. Unless it is a lone exclusive
 // holder with no minimum hold, whose deadline is the key's TTL, three more fields
 // follow: its deadline, the end of its minimum hold, and whether it is revoked.
-// The scripts rely on the widths of ID and SESSION.
+// The first release's scripts rely on the widths of ID and SESSION.
 const sessionLen = 10
 
 func appendRecord(b []byte, c *driver.Claim, session string) []byte {

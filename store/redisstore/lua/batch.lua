@@ -2,7 +2,7 @@
 -- the server: the caller's guard has done that, and says what is allowed.
 --
 -- KEYS: the fence counter, n lock keys, and then n of each other key that the layout needs.
--- ARGV: the header below, which fast path to try (see main.lua), and n requests. A request is a
+-- ARGV: the header below, which fast paths to try (see main.lua), and n requests. A request is a
 -- claim's record, then perhaps its fence, and for a renewal two times in ms: how long the
 -- claim must live, and how long its holder still counts on it. Tabs separate them.
 --
