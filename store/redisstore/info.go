@@ -30,11 +30,16 @@ func (i info) int(field string) int64 {
 	return n
 }
 
-// replicas reads the fields like "slave0:ip=10.0.0.2,port=6379,state=online,offset=42,lag=0".
+// parts reads a field like "slave0:ip=10.0.0.2,port=6379,state=online,offset=42,lag=0".
+func (i info) parts(field string) info {
+	return info("\n" + strings.ReplaceAll(strings.ReplaceAll(i.text(field), ",", "\r\n"), "=", ":"))
+}
+
+func (i info) calls(command string) int64 { return i.parts("cmdstat_" + command).int("calls") }
+
 func (i info) replicas() (online []guard.Replica) {
 	for n := 0; i.has("slave" + strconv.Itoa(n)); n++ {
-		r := info("\n" + strings.NewReplacer(",", "\r\n", "=", ":").Replace(i.text("slave"+strconv.Itoa(n))))
-		if r.text("state") == "online" {
+		if r := i.parts("slave" + strconv.Itoa(n)); r.text("state") == "online" {
 			online = append(online, guard.Replica{Addr: net.JoinHostPort(r.text("ip"), r.text("port")), Lag: time.Duration(r.int("lag")) * time.Second})
 		}
 	}
@@ -42,7 +47,7 @@ func (i info) replicas() (online []guard.Replica) {
 }
 
 // readObservation reads the replies that every observation has.
-func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.StringCmd) (*guard.Observation, error) {
+func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.StringCmd, commands info) (*guard.Observation, error) {
 	const waiver = "so restarts, evictions and replicas would go unseen"
 	i := info(report.Val())
 	if err := report.Err(); isRefusal(err) {
@@ -67,6 +72,7 @@ func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.S
 		Stream: i.text("master_replid"), FormerStream: pick(strings.Trim(i.text("master_replid2"), "0") == "", "", i.text("master_replid2")),
 		Replicas: i.replicas(), FullSyncs: i.int("sync_full"), Hellos: n.sentinels.hellos(),
 		Policy: pick(i.has("maxmemory_policy"), i.text("maxmemory_policy"), "unknown"), NearlyFull: limit > 0 && i.int("used_memory") > limit/10*9,
+		Flushed: commands.calls("flushall")+commands.calls("flushdb")+commands.calls("swapdb") > 0, Swaps: commands.calls("swapdb"),
 		Evicted: i.int("evicted_keys"), Commands: i.int("total_commands_processed"),
 	}, nil
 }
@@ -83,8 +89,6 @@ func (n *node) askMore(ctx context.Context, c *conn, key string, o *guard.Observ
 	viaSentinel := n.rdb.Options().Addr == "FailoverClient"
 	subscribers := redis.NewMapStringIntCmd(ctx, "pubsub", "numsub", helloChannel)
 	ask(!o.Cluster && (viaSentinel || len(o.Replicas) > 0), subscribers)
-	commands := redis.NewStringCmd(ctx, "info", "commandstats")
-	ask(stored == nil, commands)
 	counter := redis.NewStringCmd(ctx, "get", counterBeside(key))
 	ask(stored == nil || o.Now-stored.CreatedAt < driver.DefaultLease, counter)
 	fsync, duringRewrite := redis.NewMapStringStringCmd(ctx, "config", "get", "appendfsync"), redis.NewMapStringStringCmd(ctx, "config", "get", "no-appendfsync-on-rewrite")
@@ -97,9 +101,5 @@ func (n *node) askMore(ctx context.Context, c *conn, key string, o *guard.Observ
 	}
 	o.LostAt = readLossMark(counter.Val(), o.Run)
 	o.Sentinels = max(int(subscribers.Val()[helloChannel]), pick(viaSentinel, 1, 0))
-	for _, command := range []string{"flushall", "flushdb", "swapdb"} {
-		calls := info(commands.Val()).text("cmdstat_" + command)
-		o.Flushed = o.Flushed || calls != "" && !strings.HasPrefix(calls, "calls=0,")
-	}
 	o.Durable = fsync.Val()["appendfsync"] == "always" && duringRewrite.Val()["no-appendfsync-on-rewrite"] == "no"
 }

@@ -60,6 +60,23 @@ func TestFlushShowsToAStrangerThoughTheHolderIsCutOff(t *testing.T) {
 	contend(t, connect(t, server.URL()), "a", nil, h).await(t)
 }
 
+func TestHoldsSurviveASwapWithADatabaseThatBatonHasUsed(t *testing.T) {
+	t.Parallel()
+	server := agedServer(t)
+	other := connect(t, server.URL()+"/1")
+	cycle(t, other, "a")
+	must(t, other.Close())
+	holder := connect(t, server.URL())
+	h := mustLock(t, holder, "a")
+	must(t, server.Client().Do(t.Context(), "swapdb", 0, 1).Err())
+	stranger := connect(t, server.URL())
+	rival := contend(t, stranger, "a", nil, h)
+	mustLock(t, stranger, "other")
+	wantHolder(t, stranger, "a", h)
+	must(t, h.Unlock(t.Context()))
+	rival.await(t)
+}
+
 func TestHoldsSurviveAFlushOfOneClusterNode(t *testing.T) {
 	t.Parallel()
 	c := testenv.StartCluster(t, 3, 0)

@@ -199,7 +199,8 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		v.key, v.keyChosen = s.stateKey(n, slotCount), v.began
 	}
 	clock, report, saved := redis.NewTimeCmd(ctx, "time"), redis.NewStringCmd(ctx, "info"), redis.NewStringCmd(ctx, "get", v.key)
-	c.do(ctx, n.timeout, clock, report, saved)
+	commands := redis.NewStringCmd(ctx, "info", "commandstats")
+	c.do(ctx, n.timeout, clock, report, saved, commands)
 	v.ended = time.Now()
 	if s.keys.cluster && isRedirect(saved.Err()) && info(report.Val()).text("role") == "master" {
 		// The key's slot is leaving this node.
@@ -207,7 +208,7 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		saved = redis.NewStringCmd(ctx, "get", v.key)
 		c.do(ctx, n.timeout, saved)
 	}
-	o, err := s.readObservation(n, clock, report)
+	o, err := s.readObservation(n, clock, report, info(commands.Val()))
 	if errors.Is(err, driver.ErrUnsafe) {
 		v.unsafe = err
 		return v, nil

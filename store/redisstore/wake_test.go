@@ -119,7 +119,7 @@ func TestBlockedWaitersAreQuiet(t *testing.T) {
 	awaitSubscribers(t, server, 2)
 	before := proxy.Requests()
 	time.Sleep(10 * time.Second)
-	if got := proxy.Requests() - before; got > 150 { // two commands for each poll, and up to four for each observation
+	if got := proxy.Requests() - before; got > 150 { // two commands for each poll, and up to five for each observation
 		t.Errorf("100 waiters sent %d commands in 10s", got)
 	}
 	awaitWaiters(t, direct, "a", 100)

@@ -45,6 +45,7 @@ type Observation struct {
 	Loaded       bool   // it started from a snapshot or a log, and could not serve meanwhile
 	Durable      bool   // it syncs each write to disk before it answers
 	Flushed      bool   // it has emptied a database since it started
+	Swaps        int64  // how often it has swapped two databases
 	LostAt       Time   // of a loss that a client of the first release has witnessed
 	Cluster      bool
 
@@ -75,8 +76,10 @@ type Hello struct {
 // settings differ. It is stored as JSON, and is replicated and saved with the locks.
 type State struct {
 	// Origin is fixed when a client finds no state, so a change proves that one was lost.
-	Origin    string `json:"origin"`
-	CreatedAt Time   `json:"created"`
+	Origin string `json:"origin"`
+	// CreatedAt is when it was made, or when it last may have come back from the past. A brief
+	// pause follows, for a client that knows better to speak up.
+	CreatedAt Time `json:"created"`
 	// SeenAt is when it was last observed. Its age on a promoted replica says for how long
 	// that may have missed writes.
 	SeenAt Time `json:"seen"`
@@ -84,6 +87,7 @@ type State struct {
 	Run     string `json:"run"`
 	Stream  string `json:"stream"`
 	Durable bool   `json:"durable,omitempty"`
+	Swaps   int64  `json:"swaps,omitempty"`
 
 	// LostAt is when the server began to serve without data that it had had. Restorable says
 	// that no client had granted anything by the time that this was known.
@@ -125,6 +129,11 @@ func Next(stored, remembered *State, o *Observation) State {
 		s.guessEvictions(o)
 	default:
 		s = *stored
+		// A swap may have brought this database in, unless this client has had it in sight.
+		inSight := remembered != nil && remembered.Origin == s.Origin && o.Now-remembered.SeenAt < settle
+		if o.Swaps > 0 && o.Swaps != s.Swaps && !inSight {
+			s.CreatedAt = o.Now
+		}
 	}
 	if remembered != nil {
 		s.recall(remembered, o)
@@ -135,7 +144,7 @@ func Next(stored, remembered *State, o *Observation) State {
 	s.watchEvictions(o)
 	s.watchSentinels(o)
 	s.watchReplicas(o)
-	s.Run, s.Stream, s.Durable, s.Policy, s.SeenAt = o.Run, o.Stream, o.Durable, o.Policy, o.Now
+	s.Run, s.Stream, s.Durable, s.Swaps, s.Policy, s.SeenAt = o.Run, o.Stream, o.Durable, o.Swaps, o.Policy, o.Now
 	// A clock that has gone back must not make a pause longer.
 	for _, t := range []*Time{&s.CreatedAt, &s.LostAt, &s.StaleAt, &s.ReplicaLostAt, &s.ConfirmedAt, &s.DeposedAt, &s.EvictedAt} {
 		*t = min(*t, o.Now)
@@ -162,10 +171,11 @@ func (old *State) succession(o *Observation) State {
 	}
 	restarted := o.Started > old.SeenAt
 	keptAll := old.Durable && o.Durable && len(old.Replicas) == 0 && o.FormerStream == ""
-	if restarted && !keptAll {
-		loaded := *o
-		loaded.Loaded = true
+	loaded := *o
+	if loaded.Loaded = true; restarted && !keptAll {
 		s.LostAt, s.Restorable = loaded.servedSince(), true
+	} else if restarted && o.Started-old.SeenAt > idle {
+		s.CreatedAt = loaded.servedSince() // it was idle, or else its log is a backup
 	}
 	promoted := o.FormerStream != "" || !restarted
 	if o.Cluster {

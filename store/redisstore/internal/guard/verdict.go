@@ -139,12 +139,13 @@ func (s *State) judgeReplicas(now Time, v *Verdict) {
 func (s *State) Differs(old *State) bool {
 	return s.Origin != old.Origin || s.Run != old.Run || s.LostAt != old.LostAt || s.EvictedAt != old.EvictedAt ||
 		s.Evicted != old.Evicted || s.Policy != old.Policy || s.Sentinels != old.Sentinels || s.DeposedAt != old.DeposedAt ||
-		!slices.Equal(s.Replicas, old.Replicas)
+		s.Swaps != old.Swaps || !slices.Equal(s.Replicas, old.Replicas)
 }
 
 // WorthSaving reports whether s should replace old on the server. Its age and its counts
-// matter only to a server that can fail over, or has evicted.
+// matter only to a server that can fail over or has evicted, and roughly to a durable one.
 func (s *State) WorthSaving(old *State) bool {
 	ages := len(s.Replicas) > 0 || s.Sentinels > 0 || s.Evicted > 0
-	return s.Differs(old) || s.Durable != old.Durable || s.Stream != old.Stream || ages && (s.SeenAt-old.SeenAt).Abs() >= 250*time.Millisecond
+	age := (s.SeenAt - old.SeenAt).Abs()
+	return s.Differs(old) || s.Durable != old.Durable || s.Stream != old.Stream || ages && age >= 250*time.Millisecond || s.Durable && age >= lease
 }
