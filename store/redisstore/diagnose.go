@@ -48,6 +48,8 @@ var remedies = []struct {
 	{re(`unknown command .eval`), "baton needs EVAL and EVALSHA; " + useSentinel},
 	{re(`(?i)unknown.* command.* script|not allowed.* script`), "baton needs a server that allows COMMAND in scripts"},
 	{re(`unknown command`), "baton needs a server that has this command"},
+	{re(`WRONGTYPE`), "another program has written to one of baton's own keys: delete that, or choose another prefix"},
+	{re(`max number of clients`), "close some connections, or raise maxclients"},
 	{re(`MISCONF`), "Redis cannot write to its disk: free some space, or mend what its log names"},
 	{re(`\bOOM `), "free some memory, or raise maxmemory"},
 	{re(`NOREPLICAS`), "bring the replicas back, or lower min-replicas-to-write"},
@@ -88,7 +90,7 @@ func (s *session) remedyForRouting(err error) string {
 	case secure && (isTimeout(err) || hungUp().MatchString(err.Error())):
 		return "if the port has no TLS, write redis in place of rediss; if it wants a client's certificate, add tls_cert= and tls_key="
 	case hungUp().MatchString(err.Error()):
-		return "the server hung up at once: if it wants TLS, write rediss in place of redis; else check that the port is Redis's (twemproxy is not supported)"
+		return "the server hung up at once: if it wants TLS, write rediss in place of redis; else check that it is below maxclients, and that the port is Redis's (twemproxy is not supported)"
 	}
 	return ""
 }
