@@ -19,6 +19,7 @@ type checks struct {
 	revision, stats *redis.StringCmd
 	acks            *redis.IntCmd
 	skipped         bool
+	newSlot         bool // the node did not have it when it was observed
 }
 
 // errUnchecked is errOutdated for a release whose check was skipped.
@@ -31,6 +32,7 @@ func (n *node) checksFor(ctx context.Context, ops []*op, v *view, verdict *guard
 	if verdict.Acks > 0 {
 		c.acks = redis.NewIntCmd(ctx, "wait", verdict.Acks, max(times.Millis(n.timeout/3), 1))
 	}
+	c.newSlot = slices.ContainsFunc(ops, func(o *op) bool { return !v.covers(o) })
 	// A release that finds its claim needs no check. One that does not is sent again.
 	c.skipped = v.state != nil && !slices.ContainsFunc(ops, func(o *op) bool { return o.resent || !o.action.releases() })
 	if v.state == nil || c.skipped {
@@ -63,7 +65,7 @@ func (c *checks) appendTo(cmds []redis.Cmder) []redis.Cmder {
 // verify returns an error if v no longer described the server, and another if too few
 // replicas have the changes. Either makes the next request observe the server first.
 func (c *checks) verify(s *session, v *view, verdict *guard.Verdict) (outdated, unacknowledged error) {
-	if c.revision != nil && !strings.HasPrefix(c.revision.Val(), v.revision) || c.stats != nil && v.hasEvicted(info(c.stats.Val())) {
+	if c.newSlot || c.revision != nil && !strings.HasPrefix(c.revision.Val(), v.revision) || c.stats != nil && v.hasEvicted(info(c.stats.Val())) {
 		outdated = errOutdated
 	}
 	if c.revision != nil && isRefusal(c.revision.Err()) {

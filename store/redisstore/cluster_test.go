@@ -161,6 +161,44 @@ func TestClusterSlotMovedWhileHeldAndAwaited(t *testing.T) {
 	cycle(t, holder, "{x}fresh")
 }
 
+func TestClusterSlotTakesTheLossOfItsNodeAlong(t *testing.T) {
+	t.Parallel()
+	runEach(t, map[string]func(*testing.T, *testenv.Cluster, int){
+		"flushed and moved": func(t *testing.T, c *testenv.Cluster, slot int) {
+			must(t, c.Nodes[0].Client().FlushAll(t.Context()).Err())
+			c.MoveSlot(slot, c.Nodes[1])
+		},
+		"dead and reassigned": func(t *testing.T, c *testenv.Cluster, _ int) {
+			dead := c.Nodes[0].Client()
+			id, assign := dead.ClusterMyID(t.Context()).Val(), []any{"cluster", "addslots"}
+			for slot := range 16384 {
+				assign = append(assign, slot)
+			}
+			lost := slices.MinFunc(dead.ClusterSlots(t.Context()).Val(), func(a, b redis.ClusterSlot) int { return a.Start - b.Start }) //nolint:staticcheck // Redis 6.2 has nothing newer
+			c.Nodes[0].Kill()
+			for _, n := range c.Nodes[1:] {
+				must(t, n.Client().ClusterForget(t.Context(), id).Err())
+			}
+			must(t, c.Nodes[1].Client().Do(t.Context(), assign[:2+lost.End+1]...).Err())
+		},
+	}, func(t *testing.T, lose func(*testing.T, *testenv.Cluster, int)) {
+		c := testenv.StartCluster(t, 3, 0)
+		known, gone := connect(t, c.URL()), connect(t, c.URL())
+		for _, name := range clusterNames {
+			cycle(t, known, name)
+		}
+		taken := time.Now()
+		mustLock(t, gone, clusterNames[0], baton.TTL(driver.DefaultLease))
+		must(t, gone.Close())
+		lose(t, c, c.Slot("b"))
+		runEach(t, map[string]*baton.Client{"known": known, "stranger": connect(t, c.URL())}, func(t *testing.T, rival *baton.Client) {
+			if cycle(t, rival, clusterNames[0]); time.Since(taken) < driver.DefaultLease {
+				t.Errorf("a second holder after %v", time.Since(taken))
+			}
+		})
+	})
+}
+
 func TestClusterWithTLS(t *testing.T) {
 	t.Parallel()
 	node, port, params := startTLS(t, issueCertificate(t, "ca.test", nil), "--cluster-enabled", "yes",

@@ -77,6 +77,8 @@ func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.S
 	}, nil
 }
 
+var connectionAge = re(` age=(\d+) `)
+
 // askMore completes an observation with what only some servers need to be asked. A question
 // that is refused leaves the more cautious answer, or the one that clients already have.
 func (n *node) askMore(ctx context.Context, c *conn, key string, o *guard.Observation, stored, remembered *guard.State) {
@@ -91,6 +93,8 @@ func (n *node) askMore(ctx context.Context, c *conn, key string, o *guard.Observ
 	ask(!o.Cluster && (viaSentinel || len(o.Replicas) > 0), subscribers)
 	counter := redis.NewStringCmd(ctx, "get", counterBeside(key))
 	ask(stored == nil || o.Now-stored.CreatedAt < driver.DefaultLease, counter)
+	replicas := redis.NewStringCmd(ctx, "client", "list", "type", "replica")
+	ask(stored != nil && stored.Run != o.Run && len(o.Replicas) > 0, replicas)
 	fsync, duringRewrite := redis.NewMapStringStringCmd(ctx, "config", "get", "appendfsync"), redis.NewMapStringStringCmd(ctx, "config", "get", "no-appendfsync-on-rewrite")
 	// The settings are read when a connection is new, and then only while they are the safe ones.
 	askConfig := o.Durable && (c.run == "" || remembered == nil || remembered.Durable)
@@ -100,6 +104,10 @@ func (n *node) askMore(ctx context.Context, c *conn, key string, o *guard.Observ
 		c.do(ctx, n.timeout, cmds...)
 	}
 	o.LostAt = readLossMark(counter.Val(), o.Run)
+	for _, age := range connectionAge().FindAllStringSubmatch(replicas.Val(), -1) {
+		seconds, _ := strconv.Atoi(age[1]) // the pattern has only digits
+		o.FollowedFor = max(o.FollowedFor, time.Duration(seconds-1)*time.Second)
+	}
 	o.Sentinels = max(int(subscribers.Val()[helloChannel]), pick(viaSentinel, 1, 0))
 	o.Durable = fsync.Val()["appendfsync"] == "always" && duringRewrite.Val()["no-appendfsync-on-rewrite"] == "no"
 }

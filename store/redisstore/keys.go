@@ -32,17 +32,24 @@ func (k keyspace) check() error {
 	return nil
 }
 
+// spansSlots reports whether locks can be on several nodes.
+func (k keyspace) spansSlots() bool {
+	_, oneSlot := hashTag([]byte(k.prefix))
+	return k.cluster && !oneSlot
+}
+
 func (k keyspace) appendLock(b []byte, name string) []byte {
 	return append(append(b, k.prefix...), name...)
 }
 
-// tag returns the hash tag that puts a helper key beside the lock key, or
-// nothing outside a Cluster.
-func (k keyspace) tag(lockKey []byte) string {
+// tag returns the hash tag that puts a helper key beside the lock key, and their slot.
+// Outside a Cluster there is neither.
+func (k keyspace) tag(lockKey []byte) (string, int) {
 	if !k.cluster {
-		return ""
+		return "", 0
 	}
-	return slotTags()[slot(lockKey)]
+	s := slot(lockKey)
+	return slotTags()[s], int(s)
 }
 
 // state is the key of the guard's state.

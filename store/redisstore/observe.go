@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -35,7 +36,8 @@ type view struct {
 	unsafe        error        // why it cannot be
 	key, revision string
 	keyChosen     time.Time
-	supervised    bool // the Sentinels or a Cluster would replace it
+	slots         []slotRange // in a Cluster, unless the prefix puts every key in one
+	supervised    bool        // the Sentinels or a Cluster would replace it
 	began, ended  time.Time
 	outdated      atomic.Bool
 }
@@ -57,7 +59,7 @@ func (v *view) judge(now time.Time, s *session) *guard.Verdict {
 }
 
 func (v *view) hasEvicted(stats info) bool {
-	return !stats.has("evicted_keys") || v.state.HasEvicted(stats.int("evicted_keys"), stats.int("total_commands_processed"), true)
+	return !stats.has("evicted_keys") || v.state.HasEvicted(stats.int("evicted_keys"), stats.int("total_commands_processed"), false)
 }
 
 // ready returns a connection, and a view of its server that is fit to act on.
@@ -150,11 +152,9 @@ func (n *node) refresh() {
 	n.pool.put(c)
 }
 
-// observe reads the server's condition on c, and shares what that adds to the stored state.
-func (n *node) observe(ctx context.Context, c *conn) (v *view, err error) {
-	for attempt := 0; attempt == 0 || errors.Is(err, errOutdated) && attempt < 8; attempt++ {
-		v, err = n.observeOnce(ctx, c)
-	}
+// observe gives the node a new view.
+func (n *node) observe(ctx context.Context, c *conn) (*view, error) {
+	v, err := n.look(ctx, c, n.session.keys.spansSlots())
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +186,15 @@ func (n *node) adopted(old, v *view, c *conn) {
 	}
 }
 
-func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
+// look reads the server's condition on c, and shares what that adds to the stored state.
+func (n *node) look(ctx context.Context, c *conn, withSlots bool) (v *view, err error) {
+	for attempt := 0; attempt == 0 || errors.Is(err, errOutdated) && attempt < 8; attempt++ {
+		v, err = n.lookOnce(ctx, c, withSlots)
+	}
+	return v, err
+}
+
+func (n *node) lookOnce(ctx context.Context, c *conn, withSlots bool) (*view, error) {
 	s, v, last := n.session, &view{began: time.Now()}, n.view.Load()
 	if !s.checked {
 		return v, nil
@@ -199,8 +207,9 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		v.key, v.keyChosen = s.stateKey(n, slotCount), v.began
 	}
 	clock, report, saved := redis.NewTimeCmd(ctx, "time"), redis.NewStringCmd(ctx, "info"), redis.NewStringCmd(ctx, "get", v.key)
-	commands := redis.NewStringCmd(ctx, "info", "commandstats")
-	c.do(ctx, n.timeout, clock, report, saved, commands)
+	commands, slots := redis.NewStringCmd(ctx, "info", "commandstats"), redis.NewClusterSlotsCmd(ctx, "cluster", "slots")
+	// The state comes first, so that none of its counts is newer than the server's.
+	c.do(ctx, n.timeout, []redis.Cmder{saved, clock, report, commands, slots}[:pick(withSlots, 5, 4)]...)
 	v.ended = time.Now()
 	if s.keys.cluster && isRedirect(saved.Err()) && info(report.Val()).text("role") == "master" {
 		// The key's slot is leaving this node.
@@ -214,7 +223,7 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 		return v, nil
 	} else if err != nil {
 		return nil, err
-	} else if err := saved.Err(); err != nil && !errors.Is(err, redis.Nil) {
+	} else if err := cmp.Or(slots.Err(), saved.Err()); err != nil && !errors.Is(err, redis.Nil) {
 		return nil, s.diagnose(err)
 	}
 
@@ -229,6 +238,13 @@ func (n *node) observeOnce(ctx context.Context, c *conn) (*view, error) {
 	if remembered != nil && v.key != last.key && remembered.Run == o.Run {
 		// The state has a new key, and was not lost.
 		stored, remembered = pick(stored != nil && stored.Run == o.Run, stored, remembered), nil
+	}
+	if withSlots {
+		if v.readSlots(slots.Val(), o); stored == nil || stored.Slots != o.Slots {
+			if o.PeerLostAt = o.Now - n.sincePeersLost(ctx); ctx.Err() != nil {
+				return nil, driver.Unavailable(ctx.Err()) // which says nothing about the peers
+			}
+		}
 	}
 	next := guard.Next(stored, remembered, o)
 	v.state, v.supervised = &next, s.settings.Replicas == nil && (o.Cluster || next.Sentinels > 0)

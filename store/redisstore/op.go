@@ -52,7 +52,8 @@ func pick[T any](first bool, a, b T) T {
 // An op is one action on one claim.
 type op struct {
 	action                         action
-	tag                            string // of its slot
+	slot                           int
+	tag                            string // of that
 	lock, helper, counter, request argument
 	text                           []byte        // the memory behind those four
 	term                           time.Duration // the longer of its life and its minimum hold
@@ -86,7 +87,8 @@ var spareOps = sync.Pool{New: func() any { return new(op) }}
 func (s *session) newOp(a action, c *driver.Claim) *op {
 	o := spareOps.Get().(*op)
 	b := s.keys.appendLock(o.text[:0], c.Name)
-	*o = op{action: a, lock: b, tag: s.keys.tag(b), term: max(c.Life, c.MinHold), plain: c.Mode == driver.Exclusive && c.MinHold == 0}
+	*o = op{action: a, lock: b, term: max(c.Life, c.MinHold), plain: c.Mode == driver.Exclusive && c.MinHold == 0}
+	o.tag, o.slot = s.keys.tag(b)
 	if s.redisson && a != inspect {
 		o.gaveUp = admitToRedisson(s.keys, c)
 		b = append(b, sideKey(s.keys, c)...)

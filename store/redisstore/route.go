@@ -48,11 +48,15 @@ func (s *session) nodeFor(ctx context.Context, lockKey []byte) (*node, error) {
 	if err != nil {
 		return nil, s.diagnose(err)
 	}
+	return s.nodeOf(rdb), nil
+}
+
+func (s *session) nodeOf(rdb *redis.Client) *node {
 	s.nodesMu.RLock()
 	n := s.nodes[rdb]
 	s.nodesMu.RUnlock()
 	if n != nil {
-		return n, nil
+		return n
 	}
 
 	s.nodesMu.Lock()
@@ -60,7 +64,7 @@ func (s *session) nodeFor(ctx context.Context, lockKey []byte) (*node, error) {
 	if s.mapped.Store(true); s.nodes[rdb] == nil {
 		s.nodes[rdb] = newNode(s, rdb)
 	}
-	return s.nodes[rdb], nil
+	return s.nodes[rdb]
 }
 
 func (s *session) allNodes() []*node {
@@ -72,10 +76,10 @@ func (s *session) allNodes() []*node {
 // stateKey returns the key of the guard's state. In a Cluster each primary has one, in the
 // last of its slots that is below the given one. Resharding takes the first ones away.
 func (s *session) stateKey(n *node, below int) string {
-	cluster, ok := s.rdb.(*redis.ClusterClient)
-	if _, oneSlot := hashTag([]byte(s.keys.prefix)); !ok || oneSlot {
+	if !s.keys.spansSlots() {
 		return s.keys.state("")
 	}
+	cluster := s.rdb.(*redis.ClusterClient)
 	for _, tag := range slices.Backward(slotTags()[:below]) {
 		if rdb, err := cluster.MasterForKey(s.open, tag); err != nil || rdb == n.rdb {
 			return s.keys.state(tag)

@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -127,6 +128,21 @@ func TestPlannedFailoverUndoesNothingThatWasReported(t *testing.T) {
 			failover.Wait()
 		})
 	}
+}
+
+func TestFailoverThatNoClientSawCountsFromWhenItHappened(t *testing.T) {
+	t.Parallel()
+	s := sentinelShard(t, 1)
+	first := connect(t, s.url)
+	cycle(t, first, "a")
+	must(t, first.Close())
+	s.failOver()
+	promoted := awaitPromotion(t, slices.DeleteFunc(slices.Clone(s.Nodes), func(n *testenv.Node) bool { return n == s.primary }))
+	testenv.Eventually(t, patience, "the old primary to follow", func() bool { return promoted.Info("connected_slaves") == "1" })
+	time.Sleep(driver.DefaultLease + 2*time.Second)
+	asked := time.Now()
+	cycle(t, connect(t, s.url), "a")
+	wantPause(t, "a failover some time ago", asked, 0, 0)
 }
 
 func TestPromotedReplicaThatWasOutOfTouchPausesWhileHoldersRestore(t *testing.T) {

@@ -92,6 +92,7 @@ func twoReplicas(s *scene) { s.Replicas = []Replica{{Addr: "r1"}, {Addr: "r2"}} 
 func watched(s *scene)     { oneReplica(s); s.Sentinels = 3 }
 func watchedTwo(s *scene)  { twoReplicas(s); s.Sentinels = 3 }
 func cluster(s *scene)     { oneReplica(s); s.Cluster = true }
+func slots(s *scene)       { s.Cluster, s.Slots, s.Primaries = true, 1, 3 }
 func durable(s *scene)     { s.Durable = true }
 func evicting(s *scene)    { s.Policy, s.Evicted = "volatile-lru", 5 }
 
@@ -101,12 +102,25 @@ func TestVerdicts(t *testing.T) {
 		setUp, event func(*scene)
 		want         string
 	}{
-		"nothing happens":      {nil, func(*scene) {}, "grant"},
-		"first use":            {nil, func(s *scene) { s.stored = nil; s.forget() }, "pause 3s/3s, restore"},
-		"restart, unwitnessed": {nil, func(s *scene) { s.restart(false); s.forget() }, "pause 3s/3s, restore"},
-		"restart, witnessed":   {nil, func(s *scene) { s.restart(false) }, afterLoss},
-		"restart, in snapshot": {nil, func(s *scene) { s.restart(true); s.forget() }, afterLoss},
-		"swap, unwitnessed":    {nil, func(s *scene) { s.Swaps++; s.forget() }, "pause 3s/3s, restore"},
+		"nothing happens":          {nil, func(*scene) {}, "grant"},
+		"first use":                {nil, func(s *scene) { s.stored = nil; s.forget() }, "pause 3s/3s, restore"},
+		"restart, unwitnessed":     {nil, func(s *scene) { s.restart(false); s.forget() }, "pause 3s/3s, restore"},
+		"restart, witnessed":       {nil, func(s *scene) { s.restart(false) }, afterLoss},
+		"restart, in snapshot":     {nil, func(s *scene) { s.restart(true); s.forget() }, afterLoss},
+		"slots move":               {slots, func(s *scene) { s.Slots, s.PeerLostAt = 2, s.Now-MaxPause }, "grant"},
+		"slots come from a loss":   {slots, func(s *scene) { s.Slots, s.PeerLostAt = 2, s.Now-5*second }, "pause 10s/1m55s"},
+		"slots come from the dead": {slots, func(s *scene) { s.Slots, s.Primaries = 2, 2 }, "pause 15s/2m0s"},
+		"another takes its slots":  {slots, func(s *scene) { s.Primaries = 2 }, "grant"},
+		"promotion long ago": {oneReplica, func(s *scene) {
+			s.promote(*s.stored, time.Hour)
+			s.Replicas, s.FullSyncs, s.FollowedFor = []Replica{{Addr: "old"}}, 1, 30*second
+		}, "pause 0s/1m30s, acks 1"},
+		"promotion, nearly full": {func(s *scene) { oneReplica(s); s.Policy = "volatile-lru" }, func(s *scene) {
+			s.promote(*s.stored, second)
+			s.NearlyFull = true
+		}, "pause 15s/2m0s"},
+		"reset while nobody looked": {evicting, func(s *scene) { s.Now, s.Evicted, s.Commands = s.Now+time.Minute, 0, 0 }, "pause 15s/2m0s"},
+		"swap, unwitnessed":         {nil, func(s *scene) { s.Swaps++; s.forget() }, "pause 3s/3s, restore"},
 		"swap, witnessed": {nil, func(s *scene) {
 			s.Swaps, s.stored.Origin, s.remembered = 1, "other", new(*s.remembered)
 			s.remembered.Origin = "own"

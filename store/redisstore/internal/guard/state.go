@@ -8,6 +8,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -47,13 +48,18 @@ type Observation struct {
 	Flushed      bool   // it has emptied a database since it started
 	Swaps        int64  // how often it has swapped two databases
 	LostAt       Time   // of a loss that a client of the first release has witnessed
-	Cluster      bool
+
+	Cluster    bool
+	Slots      uint32 // a checksum of those that it has; zero if they were not read
+	Primaries  int    // how many have slots
+	PeerLostAt Time   // the last loss on any other of them, if Slots has changed
 
 	Stream, FormerStream string // replication ids; it continues FormerStream, if any
 	Replicas             []Replica
 	FullSyncs            int64
-	Sentinels            int     // how many are subscribed to it
-	Hellos               []Hello // the latest of each Sentinel
+	FollowedFor          time.Duration // at least, if known; a promotion disconnects every replica
+	Sentinels            int           // how many are subscribed to it
+	Hellos               []Hello       // the latest of each Sentinel
 
 	Policy            string // maxmemory-policy
 	NearlyFull        bool
@@ -88,6 +94,9 @@ type State struct {
 	Stream  string `json:"stream"`
 	Durable bool   `json:"durable,omitempty"`
 	Swaps   int64  `json:"swaps,omitempty"`
+
+	Slots     uint32 `json:"slots,omitempty"`
+	Primaries int    `json:"primaries,omitempty"`
 
 	// LostAt is when the server began to serve without data that it had had. Restorable says
 	// that no client had granted anything by the time that this was known.
@@ -126,7 +135,9 @@ func Next(stored, remembered *State, o *Observation) State {
 		s.guessEvictions(o)
 	case stored.Run != o.Run:
 		s = stored.succession(o)
-		s.guessEvictions(o)
+		if o.NearlyFull && CanEvict(o.Policy) { // the count of the former process is gone
+			s.EvictedAt, s.EvictingSince = o.Now, o.Now
+		}
 	default:
 		s = *stored
 		// A swap may have brought this database in, unless this client has had it in sight.
@@ -141,6 +152,7 @@ func Next(stored, remembered *State, o *Observation) State {
 	if s.LostAt < o.LostAt && o.LostAt <= o.Now {
 		s.LostAt, s.Restorable = o.LostAt, s.Restorable || o.Now < s.CreatedAt+BriefPause
 	}
+	s.watchSlots(o)
 	s.watchEvictions(o)
 	s.watchSentinels(o)
 	s.watchReplicas(o)
@@ -167,7 +179,7 @@ func (o *Observation) servedSince() Time {
 func (old *State) succession(o *Observation) State {
 	s := State{
 		Origin: old.Origin, CreatedAt: old.CreatedAt, LostAt: old.LostAt, StaleAt: old.StaleAt, PromotedUntil: old.PromotedUntil,
-		EvictedAt: old.EvictedAt, Sentinels: old.Sentinels, Evicted: o.Evicted,
+		EvictedAt: old.EvictedAt, Sentinels: old.Sentinels, Evicted: o.Evicted, Slots: old.Slots, Primaries: old.Primaries,
 	}
 	restarted := o.Started > old.SeenAt
 	keptAll := old.Durable && o.Durable && len(old.Replicas) == 0 && o.FormerStream == ""
@@ -181,16 +193,17 @@ func (old *State) succession(o *Observation) State {
 	if o.Cluster {
 		promoted = o.FormerStream == old.Stream
 	}
-	switch age := o.Now - old.SeenAt; {
+	promotedBy := max(o.Now-o.FollowedFor, min(old.SeenAt, o.Now))
+	switch age := promotedBy - old.SeenAt; {
 	case !promoted:
 	case len(old.Replicas) == 1 && len(o.Replicas) > 0 && o.FullSyncs == 0:
 		// The former primary follows without a new copy, so it had nothing more.
 	case len(old.Replicas) == 0 || age > lease || age < -time.Second:
-		s.StaleAt = o.Now
+		s.StaleAt = promotedBy
 	case len(old.Replicas) > 1:
-		s.PromotedUntil = o.Now + lease // another replica may be the one that acknowledged
+		s.PromotedUntil = promotedBy + lease // another replica may be the one that acknowledged
 	case age > settle:
-		s.PromotedUntil = o.Now + age // see Verdict.MaxRenewal
+		s.PromotedUntil = promotedBy + age // see Verdict.MaxRenewal
 	default:
 		s.ConfirmedAt = o.Now
 	}
@@ -221,6 +234,29 @@ func (s *State) recall(known *State, o *Observation) {
 	}
 }
 
+// SinceLoss returns how long before it was seen the server last lost data, or MaxPause.
+func (s *State) SinceLoss() time.Duration {
+	return min(s.SeenAt-max(s.LostAt, s.StaleAt, s.EvictedAt), MaxPause)
+}
+
+// watchSlots makes another primary's loss this one's too, if slots may have come from there. One
+// that has left the Cluster may have taken its data with it.
+func (s *State) watchSlots(o *Observation) {
+	if o.Slots == 0 || o.Slots == s.Slots {
+		s.Primaries = cmp.Or(o.Primaries, s.Primaries)
+		return
+	}
+	lostAt := o.PeerLostAt
+	if o.Primaries < s.Primaries {
+		lostAt = o.Now
+	}
+	// The margin keeps two primaries from passing one loss back and forth.
+	if lostAt > s.LostAt+time.Second && o.Now-lostAt < MaxPause {
+		s.LostAt, s.Restorable = lostAt, false
+	}
+	s.Slots, s.Primaries = o.Slots, o.Primaries
+}
+
 // guessEvictions judges a count that there is nothing to compare with. A server that has
 // room has stopped evicting, but one that evicts any key may have taken the state itself.
 func (s *State) guessEvictions(o *Observation) {
@@ -232,16 +268,17 @@ func (s *State) guessEvictions(o *Observation) {
 // CanEvict reports whether a maxmemory-policy can remove a lock.
 func CanEvict(policy string) bool { return policy != "noeviction" }
 
-// HasEvicted reports whether the counts show that a key may have been evicted since s.
-func (s *State) HasEvicted(evicted, commands int64, nearlyFull bool) bool {
+// HasEvicted reports whether the counts show that a key may have been evicted since s. A reset
+// of the counts hides that, unless the server is known to have had room all the while.
+func (s *State) HasEvicted(evicted, commands int64, hadRoom bool) bool {
 	if reset := evicted < s.Evicted || commands < s.Commands; reset {
-		return evicted > 0 || nearlyFull && CanEvict(s.Policy)
+		return evicted > 0 || CanEvict(s.Policy) && !hadRoom
 	}
 	return evicted > s.Evicted
 }
 
 func (s *State) watchEvictions(o *Observation) {
-	if s.HasEvicted(o.Evicted, o.Commands, o.NearlyFull) {
+	if s.HasEvicted(o.Evicted, o.Commands, !o.NearlyFull && o.Now-s.SeenAt < settle) {
 		if o.Now-s.EvictedAt >= lease {
 			s.EvictingSince = o.Now
 		}

@@ -80,7 +80,7 @@ var (
 	errSettling = fmt.Errorf("%w: the Redis primary has just lost a replica, which may have been promoted", driver.ErrUnavailable)
 	errDeposed  = fmt.Errorf("%w: the Sentinels have replaced this Redis primary", driver.ErrUnavailable)
 	errUnheard  = fmt.Errorf("%w: the Redis primary lacks a replica, and most of its Sentinels are not heard on it "+
-		"(the user needs +psubscribe &__sentinel__:hello; if they are gone for good, use replicas=0)", driver.ErrUnavailable)
+		"(if that lasts, check that they are up, and that an ACL user has +psubscribe &__sentinel__:hello)", driver.ErrUnavailable)
 )
 
 // Judge returns the verdict at now, which must not be ahead of the server's clock.
@@ -139,13 +139,13 @@ func (s *State) judgeReplicas(now Time, v *Verdict) {
 func (s *State) Differs(old *State) bool {
 	return s.Origin != old.Origin || s.Run != old.Run || s.LostAt != old.LostAt || s.EvictedAt != old.EvictedAt ||
 		s.Evicted != old.Evicted || s.Policy != old.Policy || s.Sentinels != old.Sentinels || s.DeposedAt != old.DeposedAt ||
-		s.Swaps != old.Swaps || !slices.Equal(s.Replicas, old.Replicas)
+		s.Swaps != old.Swaps || s.Slots != old.Slots || s.Primaries != old.Primaries || !slices.Equal(s.Replicas, old.Replicas)
 }
 
 // WorthSaving reports whether s should replace old on the server. Its age and its counts
-// matter only to a server that can fail over or has evicted, and roughly to a durable one.
+// matter only to a server that can fail over or evict, and roughly to a durable one.
 func (s *State) WorthSaving(old *State) bool {
-	ages := len(s.Replicas) > 0 || s.Sentinels > 0 || s.Evicted > 0
+	ages := len(s.Replicas) > 0 || s.Sentinels > 0 || s.Evicted > 0 || CanEvict(s.Policy)
 	age := (s.SeenAt - old.SeenAt).Abs()
 	return s.Differs(old) || s.Durable != old.Durable || s.Stream != old.Stream || ages && age >= 250*time.Millisecond || s.Durable && age >= lease
 }
