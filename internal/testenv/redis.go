@@ -48,8 +48,8 @@ func StartReplica(t T, addr string, args ...string) *Redis {
 func newRedis(t T, port int, config string, args ...string) *Redis {
 	t.Helper()
 	r := &Redis{t: t, binary: Require(t, redisBinary())}
-	if slices.Contains(args, "--cluster-port") && isRedis6() {
-		t.Skipf("cluster-port needs Redis 7.0")
+	if slices.Contains(args, "--cluster-port") {
+		NeedsRedis7(t, "cluster-port")
 	}
 	r.Dir, r.port = t.TempDir(), port
 	r.Addr = loopbackAddr(r.port)

@@ -16,6 +16,13 @@ var isRedis6 = sync.OnceValue(func() bool {
 	return bytes.Contains(version, []byte(" v=6."))
 })
 
+// NeedsRedis7 skips a test that uses a feature which the server lacks.
+func NeedsRedis7(t T, feature string) {
+	if isRedis6() {
+		t.Skipf("%s needs Redis 7.0", feature)
+	}
+}
+
 // connectFrom returns the arguments that have a server connect to its peers from the address source.
 func connectFrom(source string) []string {
 	if isRedis6() {

@@ -196,6 +196,7 @@ func TestEvictionThatGoesOnIsUnsafeButEndsNoWait(t *testing.T) {
 
 func TestPauseCountsFromTheEndOfASlowLoad(t *testing.T) {
 	t.Parallel()
+	testenv.NeedsRedis7(t, "loading-process-events-interval-bytes")
 	const keys, lease = 180, time.Minute
 	server := readyServer(t, "--key-load-delay", "100000", "--loading-process-events-interval-bytes", "1024")
 	for i := range keys {

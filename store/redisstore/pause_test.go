@@ -41,7 +41,7 @@ func TestPauseAfterAPromotion(t *testing.T) {
 		"Sentinel, planned":              {sentinelShard, 1, false, 6 * time.Second},
 		"Sentinel, killed":               {sentinelShard, 1, true, driver.DefaultLease},
 		"Sentinel, killed, two replicas": {sentinelShard, 2, true, driver.DefaultLease + 2*time.Second},
-		"Cluster, planned":               {clusterShard, 1, false, 6 * time.Second},
+		"Cluster, planned":               {clusterShard, 1, false, 10 * time.Second}, // as it takes on Redis 6.2
 		"Cluster, killed":                {clusterShard, 1, true, driver.DefaultLease},
 	}, func(t *testing.T, f failover) {
 		s := f.start(t, f.replicas)

@@ -116,6 +116,7 @@ func TestRedissonJoinsReadersBesideADeadOne(t *testing.T) {
 
 func TestRedissonSubscriptionsEndAfterTheWait(t *testing.T) {
 	t.Parallel()
+	testenv.NeedsRedis7(t, "SSUBSCRIBE")
 	cluster := testenv.StartCluster(t, 1, 0)
 	admin, c := cluster.Nodes[0].Client(), connect(t, cluster.URL(), asRedisson, throwaway)
 	awaitChannels := func(n int) {
