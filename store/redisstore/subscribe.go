@@ -6,6 +6,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,6 +28,7 @@ type subscriber struct {
 	rdb     redis.UniversalClient
 	kind    channelKind
 	changed chan struct{}
+	absent  atomic.Bool // the server has no channels of this kind, so no message is missed
 
 	mu      sync.Mutex
 	topics  map[string]*topic // by channel
@@ -57,6 +59,9 @@ func newSubscriber(open context.Context, rdb redis.UniversalClient, kind channel
 // want subscribes to the channel unless that is done, and reports whether its
 // messages arrive.
 func (s *subscriber) want(channel string, lasting bool, hear func(string)) bool {
+	if s.absent.Load() {
+		return true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.topics[channel]
@@ -183,6 +188,7 @@ func (s *subscriber) read(conn *redis.PubSub) {
 			pinged = false
 		}
 		if err != nil {
+			s.absent.Store(s.kind == shardedChannels && isRefusal(err) && !redis.IsPermissionError(err))
 			return
 		}
 		var t *topic
