@@ -185,7 +185,11 @@ func TestDroppedConnectionIsOrdinaryOnceTheServerHasAnswered(t *testing.T) {
 // Redis Enterprise allows no INFO in scripts, and Redis 6.0 has no ZMSCORE.
 func TestScriptsNeedNeitherInfoNorZMScore(t *testing.T) {
 	t.Parallel()
-	server := testenv.StartRedis(t, "--rename-command", "zmscore", "")
+	server := testenv.StartRedis(t)
+	_ = server.Client().Do(t.Context(), "acl", "setuser", "default", "-zmscore") // it may have been removed already
+	if server.Client().ZMScore(t.Context(), "a", "b").Err() == nil {
+		t.Fatal("ZMSCORE works")
+	}
 	monitor, err := new(net.Dialer).DialContext(t.Context(), "tcp", server.Addr)
 	must(t, err)
 	defer monitor.Close()
