@@ -12,10 +12,13 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 .PHONY: test lint fuzz torture bench bench-scale dist servers java
 
-# The tests mostly sleep, so more of them run at once than there are cores.
+# The tests mostly sleep, so more of them run at once than there are cores. Those on Redis keep short leases on
+# dozens of servers, so they run by themselves: on two cores, ZooKeeper's starting JVMs can starve them for seconds.
+GO_TEST := BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 8
 test: servers java lint
 	@scripts/require.sh "$$(go env CC)" build-essential
-	$(call in_modules,BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 8 ./...)
+	$(call in_modules,$(GO_TEST) $$(go list ./... | grep -Ev '/store/(quorum|redis)store$$'))
+	$(GO_TEST) -p 1 ./store/quorumstore ./store/redisstore
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
