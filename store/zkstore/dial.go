@@ -128,7 +128,7 @@ type socket struct {
 	patience time.Duration
 	timeout  time.Duration
 	greeted  bool
-	probed   atomic.Bool // a waiter has looked whether the server is full
+	probedAt atomic.Int64 // its age when a waiter last looked whether the server is full
 
 	rewatched chan struct{} // tells that the client has sent its watches again; nil if it can have none
 	asked     atomic.Bool   // it has sent another request

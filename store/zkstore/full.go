@@ -68,6 +68,15 @@ func fullPause(n int) time.Duration {
 	return longest/2 + rand.N(longest/2)
 }
 
+// startsProbe reports whether it is time to look if the server is full. One look can miss that, as
+// when the server is slow to answer, so it is repeated whenever the connection's age has doubled.
+func (s *socket) startsProbe() bool {
+	const soonest = 2 * time.Second
+	last, age := s.probedAt.Load(), time.Since(s.dialed)
+	due := last == 0 || age >= max(2*time.Duration(last), soonest)
+	return due && s.probedAt.CompareAndSwap(last, max(int64(age), 1))
+}
+
 // yield gives the claim's place and connection up if the server is nearly full, and
 // the client has nothing else there. It follows an Acquire that must wait.
 func (s *session) yield(k *claim) bool {
@@ -80,7 +89,7 @@ func (s *session) yield(k *claim) bool {
 	s.mu.Lock()
 	alone := len(s.claims) == 1
 	s.mu.Unlock()
-	if !due || !alone || via.probed.Swap(true) || !lacksRoom(c.life, s.store.dialer(), via.addr, spareConnections) {
+	if !due || !alone || !via.startsProbe() || !lacksRoom(c.life, s.store.dialer(), via.addr, spareConnections) {
 		return false
 	}
 	// A server that is going down also hangs up, and that must not cost a place.
