@@ -5,9 +5,11 @@
 package memstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"iter"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -19,19 +21,23 @@ import (
 // A Store is an empty set of locks, made by [New].
 type Store struct {
 	mu        sync.Mutex
-	locks     map[string]*lock
+	queues    map[string]*queue.Queue
 	listeners map[string]driver.Listener // by session
-	counter   int64
+	sweeping  bool                       // a sweep is due
+	// tx serves every step, and its Queue is a spare one between them.
+	tx queue.Tx
 }
 
-type lock struct {
-	queue   queue.Queue
-	sweeper *time.Timer // drops a queue that nobody comes back to
-}
+// sweepEvery is how often queues that nobody comes back to are dropped.
+const sweepEvery = driver.DefaultLease / 2
 
 // New returns a store with no locks.
 func New() *Store {
-	return &Store{locks: map[string]*lock{}, listeners: map[string]driver.Listener{}}
+	var counter int64
+	return &Store{
+		queues: map[string]*queue.Queue{}, listeners: map[string]driver.Listener{},
+		tx: queue.Tx{Queue: new(queue.Queue), NoLateRequests: true, Next: func() int64 { counter++; return counter }},
+	}
 }
 
 // Open implements driver.Store.
@@ -43,46 +49,48 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	return queue.NewSession(id, backend{s, id})
 }
 
-func (s *Store) next() int64 {
-	s.counter++
-	return s.counter
-}
-
-// update takes one step on a queue, and then delivers its notices.
-func (s *Store) update(name string, step func(*queue.Tx)) {
-	for _, n := range s.commit(name, step) {
-		s.mu.Lock()
-		listener := s.listeners[n.Session]
-		s.mu.Unlock()
-		if listener != nil {
-			listener.Check(n.ID)
-		}
-	}
-}
-
-func (s *Store) commit(name string, step func(*queue.Tx)) []queue.Notice {
+// apply takes one step on a queue, and returns the notices that it has left.
+func (s *Store) apply(r queue.Request) (queue.Reply, []queue.Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := s.locks[name]
-	if l == nil {
-		l = &lock{}
-		s.locks[name] = l
-	}
-	tx := queue.Tx{Queue: &l.queue, Now: time.Now(), Next: s.next, NoLateRequests: true}
-	step(&tx)
-
-	switch expiry := l.queue.Expiry(); {
-	case !expiry.After(tx.Now):
-		delete(s.locks, name)
-		if l.sweeper != nil {
-			l.sweeper.Stop()
-		}
-	case l.sweeper == nil:
-		l.sweeper = time.AfterFunc(expiry.Sub(tx.Now), func() { s.update(name, func(*queue.Tx) {}) })
+	tx, spare := &s.tx, s.tx.Queue
+	tx.Queue, tx.Now, tx.Notices = cmp.Or(s.queues[r.Name], spare), time.Now(), nil
+	reply := r.Apply(tx)
+	switch {
+	case !tx.Queue.Expiry().After(tx.Now):
+		delete(s.queues, r.Name)
+	case tx.Queue == spare:
+		s.queues[r.Name], tx.Queue = spare, new(queue.Queue)
+		s.sweepSoon()
 	default:
-		l.sweeper.Reset(expiry.Sub(tx.Now))
+		tx.Queue = spare
 	}
-	return tx.Notices
+	return reply, tx.Notices
+}
+
+// sweepSoon needs s.mu.
+func (s *Store) sweepSoon() {
+	if s.sweeping || len(s.queues) == 0 {
+		return
+	}
+	s.sweeping = true
+	time.AfterFunc(sweepEvery, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		now := time.Now()
+		maps.DeleteFunc(s.queues, func(_ string, q *queue.Queue) bool { return !q.Expiry().After(now) })
+		s.sweeping = false
+		s.sweepSoon()
+	})
+}
+
+func (s *Store) deliver(n queue.Notice) {
+	s.mu.Lock()
+	listener := s.listeners[n.Session]
+	s.mu.Unlock()
+	if listener != nil {
+		listener.Check(n.ID)
+	}
 }
 
 type backend struct {
@@ -93,7 +101,11 @@ type backend struct {
 func (b backend) Update(_ context.Context, requests []queue.Request) []queue.Reply {
 	replies := make([]queue.Reply, len(requests))
 	for i, r := range requests {
-		b.store.update(r.Name, func(tx *queue.Tx) { replies[i] = r.Apply(tx) })
+		var notices []queue.Notice
+		replies[i], notices = b.store.apply(r)
+		for _, n := range notices {
+			b.store.deliver(n)
+		}
 	}
 	return replies
 }
@@ -102,7 +114,7 @@ func (b backend) Names(_ context.Context, prefix string) iter.Seq2[string, error
 	return func(yield func(string, error) bool) {
 		var names []string
 		b.store.mu.Lock()
-		for name := range b.store.locks {
+		for name := range b.store.queues {
 			if strings.HasPrefix(name, prefix) {
 				names = append(names, name)
 			}

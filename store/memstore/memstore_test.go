@@ -13,7 +13,7 @@ import (
 func (s *Store) size() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.locks)
+	return len(s.queues)
 }
 
 func harness() drivertest.Harness {
@@ -25,7 +25,7 @@ func harness() drivertest.Harness {
 			s := store.(*Store)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			delete(s.locks, name)
+			delete(s.queues, name)
 		},
 	}
 }
@@ -77,7 +77,7 @@ func TestLockThatNobodyComesBackToIsDropped(t *testing.T) {
 		if err := c.Close(); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(time.Minute + 1)
+		time.Sleep(time.Minute + sweepEvery + 1)
 		if s.size() != 0 || len(s.listeners) != 0 {
 			t.Fatalf("%d locks and %d listeners are left", s.size(), len(s.listeners))
 		}
