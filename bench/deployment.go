@@ -39,11 +39,11 @@ func redisDeployment(title string, addrs []string, servers ...*testenv.Redis) de
 	}
 }
 
-// scriptTime returns how long the Redis servers have spent in scripts, and in the commands with which baton checks them.
+// scriptTime returns how long the Redis servers have spent in scripts, and in the INFO with which baton observes them.
 func (d deployment) scriptTime() (total time.Duration) {
 	for _, server := range d.redises {
 		stats := server.Client().InfoMap(context.Background(), "commandstats")
-		for _, command := range []string{"evalsha", "eval", "info", "getrange"} {
+		for _, command := range []string{"evalsha", "eval", "info"} {
 			var calls, micros int64
 			_, _ = fmt.Sscanf(stats.Item("Commandstats", "cmdstat_"+command), "calls=%d,usec=%d", &calls, &micros) // zero if it was never called
 			total += time.Duration(micros) * time.Microsecond

@@ -50,7 +50,7 @@ type metric struct {
 var (
 	cyclesPerSecond = &metric{"Cycles/s", true, 0, sample.speed}
 	serverCPU       = &metric{"Server CPU, µs/cycle", false, 1, func(s sample) float64 { return s.serverCPU.Seconds() * 1e6 / s.totalCycles() }}
-	scriptTime      = &metric{"Scripts and checks, µs/cycle", false, 1, func(s sample) float64 { return s.scriptTime.Seconds() * 1e6 / s.totalCycles() }}
+	scriptTime      = &metric{"Scripts and INFO, µs/cycle", false, 1, func(s sample) float64 { return s.scriptTime.Seconds() * 1e6 / s.totalCycles() }}
 	roundTrips      = &metric{"Round trips/cycle", false, 2, func(s sample) float64 { return s.roundTrips / s.totalCycles() }}
 	p99Wait         = &metric{"p99 wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 99).Seconds() * 1e3 }}
 	longestWait     = &metric{"Longest wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 100).Seconds() * 1e3 }}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -16,42 +15,40 @@ import (
 
 // checks follow the scripts on their connection, and show whether the verdict still stood.
 type checks struct {
-	revision, stats *redis.StringCmd
-	acks            *redis.IntCmd
-	skipped         bool
-	newSlot         bool // the node did not have it when it was observed
+	state, stats *redis.StringCmd
+	acks         *redis.IntCmd
+	skipped      bool // a release that finds its claim needs no check
+	newSlot      bool // the node did not have it when it was observed
+
+	// Set by verify. Either makes the next request observe the server first.
+	outdated       error // the view no longer described the server
+	unacknowledged error // too few replicas have the changes
 }
 
-// errUnchecked is errOutdated for a release whose check was skipped.
-var errUnchecked = fmt.Errorf("%w", errOutdated)
-
 func (n *node) checksFor(ctx context.Context, ops []*op, v *view, verdict *guard.Verdict) (c checks) {
-	if !slices.ContainsFunc(ops, func(o *op) bool { return o.action != inspect }) {
-		return c
+	var writes, acquires, needed bool
+	for _, o := range ops {
+		writes, acquires = writes || o.action != inspect, acquires || o.action.acquires()
+		needed, c.newSlot = needed || o.resent || !o.action.releases(), c.newSlot || !v.covers(o)
+	}
+	if !writes {
+		return checks{}
 	}
 	if verdict.Acks > 0 {
 		c.acks = redis.NewIntCmd(ctx, "wait", verdict.Acks, max(times.Millis(n.timeout/3), 1))
 	}
-	c.newSlot = slices.ContainsFunc(ops, func(o *op) bool { return !v.covers(o) })
-	// A release that finds its claim needs no check. One that does not is sent again.
-	c.skipped = v.state != nil && !slices.ContainsFunc(ops, func(o *op) bool { return o.resent || !o.action.releases() })
-	if v.state == nil || c.skipped {
-		return c
-	}
-	if n.session.redisson { // whose users need not be allowed GETRANGE
-		c.revision = redis.NewStringCmd(ctx, "get", v.key)
-	} else {
-		c.revision = redis.NewStringCmd(ctx, "getrange", v.key, 0, revisionLen-1)
-	}
-	if guard.CanEvict(v.state.Policy) && slices.ContainsFunc(ops, func(o *op) bool { return o.action.acquires() }) {
-		c.stats = redis.NewStringCmd(ctx, "info", "stats")
+	if c.skipped = v.state != nil && !needed; v.state != nil && needed {
+		c.state = redis.NewStringCmd(ctx, "get", v.key)
+		if acquires && guard.CanEvict(v.state.Policy) {
+			c.stats = redis.NewStringCmd(ctx, "info", "stats")
+		}
 	}
 	return c
 }
 
 func (c *checks) appendTo(cmds []redis.Cmder) []redis.Cmder {
-	if c.revision != nil {
-		cmds = append(cmds, c.revision)
+	if c.state != nil {
+		cmds = append(cmds, c.state)
 	}
 	if c.stats != nil {
 		cmds = append(cmds, c.stats)
@@ -62,22 +59,19 @@ func (c *checks) appendTo(cmds []redis.Cmder) []redis.Cmder {
 	return cmds
 }
 
-// verify returns an error if v no longer described the server, and another if too few
-// replicas have the changes. Either makes the next request observe the server first.
-func (c *checks) verify(s *session, v *view, verdict *guard.Verdict) (outdated, unacknowledged error) {
-	if c.newSlot || c.revision != nil && !strings.HasPrefix(c.revision.Val(), v.revision) || c.stats != nil && v.hasEvicted(info(c.stats.Val())) {
-		outdated = errOutdated
+func (c *checks) verify(s *session, v *view, verdict *guard.Verdict) {
+	if c.newSlot || c.state != nil && !strings.HasPrefix(c.state.Val(), v.revision) || c.stats != nil && v.hasEvicted(info(c.stats.Val())) {
+		c.outdated = errOutdated
 	}
-	if c.revision != nil && isRefusal(c.revision.Err()) {
-		outdated = s.diagnose(c.revision.Err())
+	if c.state != nil && isRefusal(c.state.Err()) {
+		c.outdated = s.diagnose(c.state.Err())
 	}
 	if c.acks != nil {
-		unacknowledged = checkAcks(c.acks, verdict.Acks, v.supervised)
+		c.unacknowledged = checkAcks(c.acks, verdict.Acks, v.supervised)
 	}
-	if outdated != nil || unacknowledged != nil {
+	if c.outdated != nil || c.unacknowledged != nil {
 		v.outdated.Store(true)
 	}
-	return pick(c.skipped, errUnchecked, outdated), unacknowledged
 }
 
 func checkAcks(acks *redis.IntCmd, want int, supervised bool) error {
@@ -93,9 +87,9 @@ func checkAcks(acks *redis.IntCmd, want int, supervised bool) error {
 	return nil
 }
 
-// judge decides whether the outcome counts. outdated and unacknowledged are from checks.verify.
-func (o *op) judge(outdated, unacknowledged error) {
-	v := o.verdict
+// judge decides whether the outcome counts.
+func (o *op) judge(c *checks) {
+	v, outdated := o.verdict, c.outdated
 	if o.action.releases() {
 		// A release that is sent again finds its claim gone, and reports what the first one found.
 		if o.code == "absent" && o.released != "" {
@@ -103,8 +97,8 @@ func (o *op) judge(outdated, unacknowledged error) {
 		} else if o.code != "absent" {
 			o.released = o.code
 		}
-		if errors.Is(outdated, errUnchecked) && (o.code != "absent" || o.action == abandon || o.action == abandonUnsure) {
-			outdated = nil
+		if c.skipped { // a claim that is missing may have been lost, so that one is sent again, with checks
+			outdated = pick(o.code != "absent" || o.action == abandon || o.action == abandonUnsure, nil, errOutdated)
 		}
 	}
 	refused := o.action.acquires() && o.code != "granted"
@@ -119,6 +113,6 @@ func (o *op) judge(outdated, unacknowledged error) {
 	case refused && v.Unsafe != nil:
 		o.err = v.Unsafe
 	case !refused:
-		o.err = unacknowledged
+		o.err = c.unacknowledged
 	}
 }

@@ -98,7 +98,7 @@ func (n *node) send(ctx context.Context, ops []*op) {
 	checks := n.checksFor(ctx, ops, v, verdict)
 	c.do(ctx, n.timeout, checks.appendTo(cmds)...)
 
-	outdated, unacknowledged := checks.verify(n.session, v, verdict)
+	checks.verify(n.session, v, verdict)
 	for i, ops := range calls {
 		reply, err := cmds[i].(*redis.Cmd).Result()
 		if err != nil {
@@ -111,7 +111,7 @@ func (n *node) send(ctx context.Context, ops []*op) {
 			n.session.answered.Store(true)
 			defer n.session.hear(decode(reply, ops))
 			for _, o := range ops {
-				o.judge(outdated, unacknowledged)
+				o.judge(&checks)
 			}
 		}
 	}

@@ -167,8 +167,8 @@ func Next(stored, remembered *State, o *Observation) State {
 
 // servedSince returns a time no earlier than when the process began to serve, unless that
 // is too long ago to matter. Redis does not say when it finished loading.
-func (o *Observation) servedSince() Time {
-	if o.Loaded && o.Now-o.Started < MaxPause {
+func (o *Observation) servedSince(loaded bool) Time {
+	if loaded && o.Now-o.Started < MaxPause {
 		return o.Now
 	}
 	return o.Started
@@ -183,11 +183,10 @@ func (old *State) succession(o *Observation) State {
 	}
 	restarted := o.Started > old.SeenAt
 	keptAll := old.Durable && o.Durable && len(old.Replicas) == 0 && o.FormerStream == ""
-	loaded := *o
-	if loaded.Loaded = true; restarted && !keptAll {
-		s.LostAt, s.Restorable = loaded.servedSince(), true
+	if restarted && !keptAll {
+		s.LostAt, s.Restorable = o.servedSince(true), true
 	} else if restarted && o.Started-old.SeenAt > idle {
-		s.CreatedAt = loaded.servedSince() // it was idle, or else its log is a backup
+		s.CreatedAt = o.servedSince(true) // it was idle, or else its log is a backup
 	}
 	promoted := o.FormerStream != "" || !restarted
 	if o.Cluster {
@@ -215,7 +214,7 @@ func (s *State) recall(known *State, o *Observation) {
 	if known.Origin != s.Origin {
 		lostAt := s.CreatedAt
 		if known.Run != o.Run && o.Started > known.SeenAt {
-			lostAt = min(lostAt, o.servedSince())
+			lostAt = min(lostAt, o.servedSince(o.Loaded))
 		}
 		s.Restorable = s.Restorable || o.Now < s.CreatedAt+BriefPause
 		s.LostAt = max(s.LostAt, lostAt)
@@ -260,7 +259,7 @@ func (s *State) watchSlots(o *Observation) {
 // guessEvictions judges a count that there is nothing to compare with. A server that has
 // room has stopped evicting, but one that evicts any key may have taken the state itself.
 func (s *State) guessEvictions(o *Observation) {
-	if o.Evicted > 0 && CanEvict(o.Policy) && (o.NearlyFull || s.CreatedAt == o.Now && o.Policy[0] == 'a') {
+	if o.Evicted > 0 && CanEvict(o.Policy) && (o.NearlyFull || o.Policy[0] == 'a') {
 		s.EvictedAt, s.EvictingSince = o.Now, o.Now
 	}
 }
