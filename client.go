@@ -13,6 +13,7 @@ import (
 	"github.com/batonlock/baton/internal/detach"
 	"github.com/batonlock/baton/internal/lease"
 	"github.com/batonlock/baton/internal/release"
+	"github.com/batonlock/baton/internal/turn"
 	"github.com/batonlock/baton/internal/waitlist"
 )
 
@@ -20,7 +21,7 @@ import (
 // enough for a program.
 type Client struct {
 	store    driver.Store
-	session  driver.Session
+	session  *turn.Session
 	log      *slog.Logger
 	observer Observer
 	reports  detach.Queue // to those two, so that neither delays a loss or piles up goroutines
@@ -64,10 +65,12 @@ func New(store driver.Store, opts ...ClientOption) *Client {
 	c.leases = lease.NewKeeper(c.open, lease.Config{
 		Renew:         func(ctx context.Context, batch []driver.Renewal) { c.session.Renew(ctx, batch) },
 		Probe:         func(ctx context.Context) { c.session.Probe(ctx) },
-		Ended:         c.logLoss,
+		Ended:         c.leaseEnded,
 		RenewalFailed: c.renewalFailed,
 	})
-	c.session = store.Open(listener{c.waiters, c.leases})
+	c.session = turn.Open(c.open, store, listener{c.waiters, c.leases}, func(done driver.Claim) {
+		c.releases.Add(done, driver.Leave{Unused: true}, time.Now().Add(done.Life+driver.DefaultLease))
+	})
 	c.releases = release.New(c.session.Release)
 	c.acquirer = acquire.New(c.open, c.session, c.waiters, c.leases, c.releases)
 	return c
@@ -96,7 +99,8 @@ func (c *Client) usable(name string) error {
 	return checkName(name)
 }
 
-func (c *Client) logLoss(l *lease.Lease, cause error) {
+func (c *Client) leaseEnded(l *lease.Lease, cause error) {
+	c.session.Ended(l.ID())
 	if errors.Is(cause, ErrLost) && !errors.Is(cause, lease.ErrExpired) {
 		c.reports.Go(func() { c.log.Warn("baton: hold lost", "name", l.Name(), "fence", l.Fence(), "cause", cause) })
 	}

@@ -93,15 +93,13 @@ func (g *Group) Unlock(ctx context.Context) error {
 
 // sendAll sends the releases at the same time, in one request if the store can.
 func (c *Client) sendAll(ctx context.Context, releases []pendingRelease) {
-	batcher, batched := c.session.(driver.Batcher)
-	batched = batched && c.open.Err() == nil &&
-		!slices.ContainsFunc(releases, func(r pendingRelease) bool { return r.tried || r.outcome != nil })
+	batched := c.open.Err() == nil && !slices.ContainsFunc(releases, func(r pendingRelease) bool { return r.tried || r.outcome != nil })
 	if batched {
 		batch := make([]driver.Request, len(releases))
 		for i := range releases {
 			batch[i].Claim, batch[i].How = releases[i].Claim, releases[i].how()
 		}
-		batcher.ReleaseAll(context.WithoutCancel(ctx), batch)
+		c.session.ReleaseAll(context.WithoutCancel(ctx), batch)
 		for i := range releases {
 			releases[i].tried, releases[i].err = true, batch[i].Err
 		}

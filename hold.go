@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/acquire"
 	"github.com/batonlock/baton/internal/lease"
 	"github.com/batonlock/baton/internal/resend"
 )
@@ -38,6 +39,7 @@ type claim struct {
 	reentries   []*Hold     // that have not left; never changed in place
 	observation Observation // until it is told of the end
 	unlocking   unlocking
+	token       string // once it has been shown
 }
 
 func (c *Client) newClaim(ctx context.Context, l *lease.Lease, mode driver.Mode) *claim {
@@ -87,8 +89,23 @@ func (k *claim) reenter(ctx context.Context, o *options) (*Hold, error) {
 func (h *Hold) Fence() int64 { return h.claim.lease.Fence() }
 
 // Token returns the secret with which any process can release or resume this
-// hold. It is made of capital letters and digits.
-func (h *Hold) Token() string { return h.claim.lease.ID() }
+// hold. It is made of capital letters and digits. On a hot lock it may wait for
+// the store to hear of the hold, whose Unlock then waits for the store too.
+func (h *Hold) Token() string {
+	k := h.claim
+	k.client.session.Expose(k.lease.ID())
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for k.token == "" && k.unlocking.sending {
+		k.unlocking.idle.Wait()
+	}
+	if k.token == "" && k.unlocking.settled && k.unlocking.outcome == nil {
+		// The store may not have heard that it was passed on, and would let its real token resume it.
+		k.token = acquire.NewID()
+	}
+	k.token = cmp.Or(k.token, k.lease.ID())
+	return k.token
+}
 
 // Deadline returns the time before which nobody else can have the lock, unless
 // it is unlocked. Each renewal moves it on. It is in the past once the lock is

@@ -37,6 +37,9 @@ type witnessed struct {
 	excused atomic.Bool
 }
 
+// id is the token, without the end of the turn that showing it brings.
+func (h *witnessed) id() string { return h.claim.lease.ID() }
+
 func (h *witnessed) live() bool { return h.work.Err() == nil && !h.excused.Load() }
 
 func (c *caller) admit(hold *Hold, name string, terms *request) *witnessed {
@@ -53,12 +56,12 @@ func (c *caller) admit(hold *Hold, name string, terms *request) *witnessed {
 	w.holds = append(w.holds, h)
 	w.mu.Unlock()
 
-	permits := map[string]bool{hold.Token(): true}
+	permits := map[string]bool{h.id(): true}
 	for _, old := range earlier {
 		if old.name != name {
 			continue
 		}
-		if old.Token() == hold.Token() { // a re-entry or a resumption
+		if old.id() == h.id() { // a re-entry or a resumption
 			h.ttl = old.ttl
 			h.excused.Store(h.excused.Load() || old.excused.Load())
 			continue
@@ -66,7 +69,7 @@ func (c *caller) admit(hold *Hold, name string, terms *request) *witnessed {
 		switch mode := driver.Mode(old.mode.Load()); {
 		case mode == driver.Permit && terms.mode == mode:
 			if old.live() {
-				permits[old.Token()] = true
+				permits[old.id()] = true
 			}
 		case mode == driver.Shared && terms.mode == mode:
 		case old.live() && h.live():
@@ -86,7 +89,7 @@ func (w *world) sameClaim(h *witnessed, do func(*witnessed)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, other := range w.holds {
-		if other.Token() == h.Token() {
+		if other.id() == h.id() {
 			do(other)
 		}
 	}
@@ -226,7 +229,7 @@ func (c *caller) work(ctx context.Context, h *witnessed, depth int) {
 			c.world.errorf("a call under a hold took %v", took)
 		}
 	}
-	if slices.ContainsFunc(c.world.earlier(h), func(old *witnessed) bool { return old.Token() == h.Token() }) {
+	if slices.ContainsFunc(c.world.earlier(h), func(old *witnessed) bool { return old.id() == h.id() }) {
 		c.world.reentries.Add(1)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/faulty"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // longestRequest is the simulated store's own timeout.
@@ -25,6 +26,7 @@ type simulatedLink struct {
 	deadName string // which it never reaches again after deadAt
 	deadAt   time.Duration
 	batches  bool
+	latency  time.Duration // of each request, and of its reply
 
 	mu         sync.Mutex
 	tombstones map[string]bool // the ids that were released as unsure
@@ -36,12 +38,15 @@ type outage struct {
 	fault    faulty.Fault
 }
 
-func newSimulatedLink(store driver.Store, random *rand.Rand) *simulatedLink {
+func newSimulatedLink(store driver.Store, random *rand.Rand, calm bool) *simulatedLink {
 	l := &simulatedLink{start: time.Now(), batches: random.IntN(2) == 0, tombstones: map[string]bool{}}
 	if random.IntN(2) == 0 {
 		store = announcingStore{store}
 	}
 	l.Store = faulty.Wrap(store)
+	if l.Set(l.route); calm {
+		return l
+	}
 	for range random.IntN(5) {
 		from, delay := upTo(random, worldLife), upTo(random, longestRequest)
 		l.outages = append(l.outages, outage{
@@ -58,13 +63,18 @@ func newSimulatedLink(store driver.Store, random *rand.Rand) *simulatedLink {
 	if random.IntN(5) == 0 {
 		l.Deafen()
 	}
-	l.Set(l.route)
 	return l
 }
 
 func (l *simulatedLink) route(ctx context.Context, r faulty.Request) error {
 	send := r.Send
 	r.Send = func(ctx context.Context) error {
+		if l.latency > 0 {
+			if !resend.Sleep(ctx, l.latency) {
+				return ctx.Err()
+			}
+			defer resend.Sleep(ctx, l.latency)
+		}
 		l.mu.Lock()
 		l.tombstones[r.Claim.ID] = l.tombstones[r.Claim.ID] || r.Leave.Unsure
 		refused := l.tombstones[r.Claim.ID] && r.Op == faulty.Acquire
@@ -89,7 +99,7 @@ func (l *simulatedLink) route(ctx context.Context, r faulty.Request) error {
 // deliverLate fails a request at once, and lets it reach the store after d.
 func (*simulatedLink) deliverLate(d time.Duration) faulty.Fault {
 	return func(_ context.Context, r faulty.Request) error {
-		if r.Op == faulty.Acquire || r.Op == faulty.Release {
+		if r.Op == faulty.Acquire || r.Op == faulty.Release || r.Op == faulty.Pass {
 			time.AfterFunc(d, func() { _ = r.Send(context.Background()) })
 		}
 		return faulty.ErrDown
@@ -121,13 +131,17 @@ func pause(ctx context.Context, r faulty.Request) error {
 }
 
 func (l *simulatedLink) Open(listener driver.Listener) driver.Session {
+	session := l.Store.Open(listener)
 	if l.batches {
-		return batchingSession{l.Store.Open(listener)}
+		return batchingSession{session, session.(driver.Passer)}
 	}
-	return l.Store.Open(listener)
+	return session
 }
 
-type batchingSession struct{ driver.Session }
+type batchingSession struct {
+	driver.Session
+	driver.Passer
+}
 
 func (s batchingSession) TryAll(ctx context.Context, batch []driver.Request) {
 	each(batch, func(r *driver.Request) { r.Status, r.Err = s.Acquire(ctx, r.Claim, false) })
@@ -151,11 +165,13 @@ type announcingStore struct{ driver.Store }
 func (s announcingStore) Open(l driver.Listener) driver.Session {
 	a := &announcer{Listener: l, claims: map[string]queuedClaim{}}
 	a.Session = s.Store.Open(a)
+	a.Passer = a.Session.(driver.Passer)
 	return a
 }
 
 type announcer struct {
 	driver.Session
+	driver.Passer
 	driver.Listener
 
 	mu     sync.Mutex

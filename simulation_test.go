@@ -45,7 +45,7 @@ func upTo(random *rand.Rand, d time.Duration) time.Duration {
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // A tally counts what happened in all the worlds, so that none of it can cease unnoticed.
-type tally struct{ grants, losses, busy, outages, unreleased, reentries, resumes atomic.Int64 }
+type tally struct{ grants, losses, busy, outages, unreleased, reentries, resumes, passes atomic.Int64 }
 
 func TestSimulation(t *testing.T) {
 	count, total := *seeds, new(tally)
@@ -71,7 +71,7 @@ func TestSimulation(t *testing.T) {
 	workers.Wait()
 	for what, n := range map[string]*atomic.Int64{
 		"grants": &total.grants, "losses": &total.losses, "busy locks": &total.busy, "outages": &total.outages,
-		"failed releases": &total.unreleased, "re-entries": &total.reentries, "resumptions": &total.resumes,
+		"failed releases": &total.unreleased, "re-entries": &total.reentries, "resumptions": &total.resumes, "passes": &total.passes,
 	} {
 		if t.Logf("%d %s", n.Load(), what); !t.Failed() && count >= 300 && n.Load() < int64(count/20) {
 			t.Errorf("too few %s to prove anything", what)
@@ -107,15 +107,23 @@ func (w *world) errorf(format string, args ...any) {
 func runWorld(t *testing.T, seed uint64, total *tally) {
 	random, store := rand.New(rand.NewPCG(seed, 0)), memstore.New()
 	w := &world{t: t, seed: seed, start: time.Now(), tally: total}
+	crowded := seed%5 == 0
+	calm := crowded && random.IntN(3) == 0
 	for i := range 2 + random.IntN(2) {
-		m := &member{world: w, label: fmt.Sprint(i), link: newSimulatedLink(store, random)}
+		m := &member{world: w, label: fmt.Sprint(i), link: newSimulatedLink(store, random, calm)}
 		opts := pick(random, nil, []ClientOption{WithObserver(m), WithLogger(slog.New(memberLog{slog.DiscardHandler, m}))})
 		m.Client = New(m.link, opts...)
 		w.members = append(w.members, m)
 	}
 
 	var running sync.WaitGroup
+	if crowded {
+		w.startCrowd(random, &running, calm)
+	}
 	for _, m := range w.members {
+		if calm {
+			break
+		}
 		for range 1 + random.IntN(2) {
 			c := &caller{member: m, random: rand.New(rand.NewPCG(seed, random.Uint64()))}
 			running.Go(c.run)
@@ -164,6 +172,9 @@ func (w *world) checkNothingIsLeft(store driver.Store) {
 		if n := m.observed.Load(); n != 0 {
 			w.errorf("%d observations of client %s never ended", n, m.label)
 		}
+		if n := m.session.Len(); n != 0 && !m.isClosed.Load() {
+			w.errorf("client %s still has %d cohorts and members", m.label, n)
+		}
 		if n := m.remembered(m.link.deadName == ""); n != 0 {
 			w.errorf("client %s still has %d waiters, leases and releases", m.label, n)
 		}
@@ -184,6 +195,7 @@ func (m *member) remembered(releasesToo bool) int {
 // does this, so the client deadlocks if it calls such a thing while it holds one.
 func (m *member) takeLocks() {
 	m.remembered(true)
+	m.session.Len()
 	if h := m.latest.Load(); h != nil {
 		h.Deadline()
 		h.claim.mu.Lock()

@@ -99,6 +99,7 @@ func (c *Client) resume(ctx context.Context, name, token string) (*claim, error)
 		return batch[0].Err
 	})
 	k := c.newClaim(ctx, new(lease.Lease), stored.Mode)
+	k.token = token
 	if err == nil {
 		err = c.leases.Start(k.lease, &grant, k)
 	}

@@ -74,7 +74,7 @@ func (s *scene) eachWay(t *testing.T, test func(t *testing.T, first, second acto
 }
 
 func (s *scene) counterIsExact(t *testing.T) {
-	const rounds, threads = 50, 2
+	const rounds, threads = 25, 4 // enough callers in Go for turns to form
 	writers := maps.Clone(s.pairings)
 	maps.DeleteFunc(writers, func(_ string, p pairing) bool { return p.shared || p.kind == "read" })
 	together(t, writers, func(t *testing.T, p pairing) {

@@ -31,6 +31,7 @@ type orders struct {
 	Seed     uint64
 	Modes    []driver.Mode
 	Workload workload
+	Calm     bool // there will be no faults
 }
 
 // A client works until its standard input ends, and then locks every name once
@@ -38,6 +39,7 @@ type orders struct {
 type client struct {
 	orders
 	locks *baton.Client
+	lag   lagMeter
 }
 
 // serveIfClient does not return in a process that was started as a client.
@@ -62,12 +64,15 @@ func serveIfClient() {
 			}
 		})
 	}
+	if c.Calm {
+		workers.Go(func() { c.lag.run(working, c.locks) })
+	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	stop()
 	workers.Wait()
 	for _, name := range names {
 		// The runner bounds this.
-		for !c.take(context.Background(), 0, turn{name: name, pause: reportEvery, patience: recoveryLimit}) {
+		for !c.take(context.Background(), 0, attempt{name: name, pause: reportEvery, patience: recoveryLimit}) {
 		}
 	}
 	must(c.locks.Close())
@@ -85,8 +90,8 @@ func must(err error, excused ...error) {
 // outages are the errors that a fault may cause in any call.
 var outages = []error{baton.ErrUnavailable, baton.ErrUnsafe, context.Canceled, context.DeadlineExceeded}
 
-// take plays one turn, and reports whether it held the lock.
-func (c *client) take(ctx context.Context, worker int, t turn) bool {
+// take plays one attempt, and reports whether it held the lock.
+func (c *client) take(ctx context.Context, worker int, t attempt) bool {
 	time.Sleep(t.pause)
 	waiting, cancel := context.WithTimeout(ctx, t.patience)
 	defer cancel()
@@ -98,12 +103,13 @@ func (c *client) take(ctx context.Context, worker int, t turn) bool {
 	if t.try {
 		acquire = c.locks.TryLock
 	}
+	asked := now()
 	h, err := acquire(waiting, t.name, t.options...)
 	if err != nil {
 		must(err, append(outages, baton.ErrBusy)...)
 		return false
 	}
-	seen := hold{Client: c.Client, Worker: worker, Name: t.name, Mode: t.mode, Permits: t.permits, Fence: h.Fence(), From: now()}
+	seen := hold{Client: c.Client, Worker: worker, Name: t.name, Mode: t.mode, Permits: t.permits, Fence: h.Fence(), Asked: asked, From: now(), Lag: c.lag.longest()}
 	seen = watch(ctx, h, seen, t)
 	err = h.Unlock(ctx)
 	must(err, append(outages, baton.ErrLost)...)
@@ -116,7 +122,7 @@ func (c *client) take(ctx context.Context, worker int, t turn) bool {
 
 // watch reports on a hold until the work is done, or working or the hold ends. It
 // returns the last report, whose To is zero if it never saw the hold live.
-func watch(working context.Context, holding *baton.Hold, h hold, t turn) hold {
+func watch(working context.Context, holding *baton.Hold, h hold, t attempt) hold {
 	var reported time.Duration
 	for {
 		at := now() // before Err, so that a pause between the two cannot lengthen the hold
@@ -148,7 +154,7 @@ func watch(working context.Context, holding *baton.Hold, h hold, t turn) hold {
 }
 
 // extend notes what Extend promises, less the allowance for clocks that every deadline has.
-func (h hold) extend(ctx context.Context, holding *baton.Hold, t turn) hold {
+func (h hold) extend(ctx context.Context, holding *baton.Hold, t attempt) hold {
 	asked := now()
 	err := holding.Extend(ctx, t.extension)
 	must(err, append(outages, baton.ErrLost)...)

@@ -31,7 +31,7 @@ func (r *run) spawn(i int) {
 			r.t.Fatalf("start client %d: %v", i, err)
 		}
 	}
-	text, err := json.Marshal(orders{i, withParams(r.url(i), r.params), r.seed + r.lives.Add(1)<<32, r.topology.modes, r.workload})
+	text, err := json.Marshal(orders{i, withParams(r.url(i), r.params), r.seed + r.lives.Add(1)<<32, r.topology.modes, r.workload, r.calm})
 	check(err)
 	self, err := os.Executable()
 	check(err)

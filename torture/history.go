@@ -34,10 +34,12 @@ type hold struct {
 	Mode           driver.Mode
 	Permits        int
 	Fence          int64
+	Asked          time.Duration // when Lock was called
 	From, To       time.Duration
-	Lost           bool // its context ended before it was unlocked
-	Over           bool // its work is done
-	Extended       bool // an Extend succeeded
+	Lag            time.Duration // see lagMeter
+	Lost           bool          // its context ended before it was unlocked
+	Over           bool          // its work is done
+	Extended       bool          // an Extend succeeded
 	// Promised is until when a TTL hold was extended, or when it was given up, if sooner.
 	Promised time.Duration
 	// StillHeld, if set, is when the store had the hold though Unlock had succeeded at Released.

@@ -45,12 +45,14 @@ func parseFlags(args []string) (config, error) {
 	flags.StringVar(&c.name, "topology", "", "servers to start: "+known+" (default standalone)")
 	storeURL := flags.String("store", "", "`URL` of a running store, to torture with client faults only")
 	flags.StringVar(&c.params, "params", "", "parameters to append to the store's URL, such as replicas=1")
-	faults := flags.String("faults", "", "comma-separated faults to keep to (default all of the topology's)")
+	faults := flags.String("faults", "", "comma-separated faults to keep to (default all of the topology's), or none, which also checks the order of grants")
 	flags.Uint64Var(&c.seed, "seed", uint64(rand.Uint32()), "seed of the schedule and the workload")
 	flags.DurationVar(&c.duration, "duration", time.Minute, "how long to go on starting faults")
 	flags.StringVar(&c.out, "out", os.TempDir(), "`directory` for the HTML view of a failure")
 	_ = flags.Parse(args) // it exits on an error
-	c.faults = strings.FieldsFunc(*faults, func(r rune) bool { return r == ',' })
+	if c.calm = *faults == "none"; !c.calm {
+		c.faults = strings.FieldsFunc(*faults, func(r rune) bool { return r == ',' })
+	}
 
 	switch {
 	case flags.NArg() > 0:

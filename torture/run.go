@@ -27,6 +27,7 @@ type config struct {
 	topology topology
 	params   string
 	faults   []string // empty for all
+	calm     bool     // no faults at all
 	workload workload
 	seed     uint64
 	duration time.Duration
@@ -93,6 +94,9 @@ func torture(ctx context.Context, t testenv.T, c config) result {
 	holds, began := r.history.all(), time.Now()
 	r.fail(check(holds, filepath.Join(c.out, fmt.Sprintf("torture-%s-%d.html", c.name, c.seed))))
 	r.fail(checkReleases(holds, r.rollbacks))
+	if c.calm && c.topology.ordered {
+		r.fail(checkOrder(holds))
+	}
 	if least := int(c.duration.Seconds()) + clientCount*len(names); c.workload == mixed && len(holds) < least {
 		r.fail(fmt.Errorf("%w: want at least %d", errIdle, least))
 	}
@@ -136,7 +140,7 @@ func (r *run) injectFaults(ctx context.Context) {
 // deal plays the faults in shuffled rounds, until ctx ends or one is not recovered from.
 func (r *run) deal(ctx context.Context, rng dice, faults []fault, longestGap time.Duration, recovered func(string) bool) {
 	deck := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
-		return len(r.faults) > 0 && !slices.Contains(r.faults, f.name)
+		return r.calm || len(r.faults) > 0 && !slices.Contains(r.faults, f.name)
 	})
 	for len(deck) > 0 {
 		rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })

@@ -10,8 +10,9 @@ import (
 
 // A topology is a kind of store to torture.
 type topology struct {
-	modes []driver.Mode // those it supports; poolName favours the last
-	start func(testenv.T) stage
+	modes   []driver.Mode // those it supports; poolName favours the last
+	ordered bool          // it serves waiters in order
+	start   func(testenv.T) stage
 }
 
 // A stage is a started topology.
@@ -23,20 +24,20 @@ type stage struct {
 var allModes = []driver.Mode{driver.Exclusive, driver.Shared, driver.Permit}
 
 var topologies = map[string]topology{
-	"file":       {allModes, startFile},
-	"standalone": {allModes, startStandalone},
-	"replica":    {allModes, startReplica},
-	"sentinel":   {allModes, func(t testenv.T) stage { return startSentinel(t, 1) }},
-	"sentinel2":  {allModes, func(t testenv.T) stage { return startSentinel(t, 2) }},
-	"quorum":     {[]driver.Mode{driver.Exclusive}, startQuorum},
-	"cluster":    {allModes, startCluster},
-	"redisson":   {[]driver.Mode{driver.Exclusive, driver.Shared}, startRedisson},
-	"zookeeper":  {allModes, startZooKeeper},
+	"file":       {allModes, true, startFile},
+	"standalone": {allModes, true, startStandalone},
+	"replica":    {allModes, true, startReplica},
+	"sentinel":   {allModes, true, func(t testenv.T) stage { return startSentinel(t, 1) }},
+	"sentinel2":  {allModes, true, func(t testenv.T) stage { return startSentinel(t, 2) }},
+	"quorum":     {[]driver.Mode{driver.Exclusive}, false, startQuorum},
+	"cluster":    {allModes, true, startCluster},
+	"redisson":   {[]driver.Mode{driver.Exclusive, driver.Shared}, false, startRedisson},
+	"zookeeper":  {allModes, true, startZooKeeper},
 }
 
 // given is a store that someone else runs, and that therefore suffers no faults.
 func given(url string) topology {
-	return topology{allModes, func(testenv.T) stage { return stage{url: forAll(url)} }}
+	return topology{allModes, false, func(testenv.T) stage { return stage{url: forAll(url)} }}
 }
 
 func forAll(url string) func(int) string { return func(int) string { return url } }

@@ -43,10 +43,31 @@ func TestShortRun(t *testing.T) {
 	}
 }
 
+func TestOrderWithoutFaults(t *testing.T) {
+	t.Parallel()
+	c, err := parseFlags([]string{"-faults", "none", "-seed", "1", "-duration", "5s"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result := torture(t.Context(), t, c); result.err != nil {
+		t.Error(result)
+	}
+}
+
+func TestOvertakingIsCaught(t *testing.T) {
+	const ms = time.Millisecond
+	for later, want := range map[time.Duration]error{60 * ms: nil, 100 * ms: errOvertaken} {
+		err := checkOrder([]hold{{Name: hotName, Asked: 1, From: 300 * ms}, {Name: hotName, Client: 1, Asked: later, From: 200 * ms, Lag: 5 * ms}})
+		if !errors.Is(err, want) {
+			t.Errorf("overtaken by a caller that came %v later: got %v, want %v", later, err, want)
+		}
+	}
+}
+
 // Each fault makes an overlap with its guard off, and none with the guard on.
 func TestCatchesAGuardSwitchedOff(t *testing.T) {
 	t.Parallel()
-	pair := topology{allModes, startPair}
+	pair := topology{allModes, true, startPair}
 	for name, test := range map[string]struct {
 		topology      topology
 		fault, params string

@@ -8,7 +8,8 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-const workerCount = 5
+// The workers after the first few are for hotName.
+const mixedWorkers, workerCount = 5, 11
 
 // A workload says what the workers of each client do.
 type workload string
@@ -32,14 +33,16 @@ const (
 	// extendedName has each client's second worker to itself. Its TTL holds are extended
 	// once, so that no later request mends an extension or a release that the store drops.
 	extendedName = "torture:extended"
+	// hotName has bursts of brief exclusive holds, which each client takes in turns.
+	hotName = "torture:hot"
 
 	shortLease = 3 * time.Second
 )
 
-var names = []string{longName, forcedName, mixedName, poolName, extendedName}
+var names = []string{longName, forcedName, mixedName, poolName, extendedName, hotName}
 
-// A turn is one attempt of a worker.
-type turn struct {
+// An attempt is one call for a lock, and what is done with it.
+type attempt struct {
 	class
 	name     string
 	pause    time.Duration // before the attempt
@@ -60,11 +63,14 @@ func (w workload) workers() int {
 	return workerCount
 }
 
-func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
-	t := turn{name: longName, pause: rng.between(5*time.Millisecond, 100*time.Millisecond), patience: 20 * time.Second}
+func (w workload) next(rng dice, worker int, modes []driver.Mode) attempt {
+	t := attempt{name: longName, pause: rng.between(5*time.Millisecond, 100*time.Millisecond), patience: 20 * time.Second}
 	if w == hogging {
 		t.work = time.Hour
 		return t
+	}
+	if worker >= mixedWorkers {
+		return hot(rng)
 	}
 	if worker == 1 {
 		return t.extended(rng)
@@ -118,9 +124,24 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) turn {
 	return t
 }
 
-// extended makes t a turn on extendedName. Its extension ends within the pause that follows
+func hot(rng dice) attempt {
+	const period, burst = 2 * time.Second, 700 * time.Millisecond
+	t := attempt{name: hotName, pause: rng.between(0, 2*time.Millisecond), patience: 20 * time.Second, force: rng.oneIn(200)}
+	if phase := now() % period; phase > burst {
+		t.pause += period - phase
+	}
+	if t.work = rng.between(0, 10*time.Millisecond); rng.oneIn(10) {
+		t.patience = rng.between(0, 100*time.Millisecond)
+	}
+	if rng.oneIn(10) {
+		t.options = append(t.options, baton.Lease(rng.between(time.Second, shortLease)))
+	}
+	return t
+}
+
+// extended makes t an attempt on extendedName. Its extension ends within the pause that follows
 // a loss of data, so it is promised even to a client that has died.
-func (t turn) extended(rng dice) turn {
+func (t attempt) extended(rng dice) attempt {
 	const ttl = time.Second
 	t.name, t.fixed, t.options = extendedName, true, []baton.Option{baton.TTL(ttl)}
 	t.extension, t.extendAfter = rng.between(6*time.Second, 9*time.Second), rng.between(0, ttl/2)

@@ -72,9 +72,16 @@ func modesExcludeEachOther(t *testing.T, has features, a, b *client) {
 	}
 }
 
-func contendersNeverOverlap(t *testing.T, has features, a, b *client) {
+func contendersNeverOverlap(t *testing.T, has features, a, b *client) { contend(t, has.modes(), a, b) }
+
+// Today's client takes turns here. Every caller must still get through, under rising fences.
+func hotLockIsShared(t *testing.T, _ features, a, b *client) {
+	contend(t, []peer.Terms{exclusive}, a, b)
+}
+
+func contend(t *testing.T, modes []peer.Terms, a, b *client) {
 	const callersEach, rounds = 6, 10
-	journal, modes := filepath.Join(t.TempDir(), "journal"), has.modes()
+	journal := filepath.Join(t.TempDir(), "journal")
 	var callers sync.WaitGroup
 	for i := range 2 * callersEach {
 		callers.Go(func() {
@@ -102,7 +109,7 @@ func contendersNeverOverlap(t *testing.T, has features, a, b *client) {
 			t.Fatal(err)
 		}
 		if !e.Begin {
-			inside = slices.DeleteFunc(inside, func(other peer.Entry) bool { return other.Token == e.Token })
+			inside = slices.DeleteFunc(inside, func(other peer.Entry) bool { return other.PID == e.PID && other.ID == e.ID })
 			continue
 		}
 		overlapping := []peer.Terms{e.Terms}

@@ -36,6 +36,7 @@ var stores = map[string]struct {
 var scenarios = map[string]func(t *testing.T, has features, a, b *client){
 	"modes":          modesExcludeEachOther,
 	"contention":     contendersNeverOverlap,
+	"hot lock":       hotLockIsShared,
 	"queue":          queueIsServedInOrder,
 	"wake-up":        releaseWakesTheOtherVersion,
 	"tokens":         tokensPassBetweenVersions,

@@ -68,7 +68,7 @@ func Run(t *testing.T, h Harness) {
 		h.Wrap = func(t *testing.T, test func(*testing.T)) { test(t) }
 	}
 	tests := slices.Concat(litterTests, lossTests, orderTests, timeTests, forceTests,
-		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests, comparisonTests)
+		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests, turnTests, comparisonTests)
 	if h.Strict {
 		tests = slices.Concat(strictTests, tests)
 	}

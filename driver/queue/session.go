@@ -43,10 +43,11 @@ type Reply struct {
 	status           driver.Status
 	left             time.Duration // of a hold, on the store's clock
 	holders, waiters []driver.Entry
+	reservation      *driver.Reservation
 }
 
-// A Session implements [driver.Session] and [driver.Batcher] on a [Backend]. A
-// store can embed it to offer more.
+// A Session implements [driver.Session], [driver.Batcher] and [driver.Passer] on a
+// [Backend]. A store can embed it to offer more.
 type Session struct {
 	id      string
 	backend Backend
@@ -55,6 +56,7 @@ type Session struct {
 var (
 	_ driver.Session = (*Session)(nil)
 	_ driver.Batcher = (*Session)(nil)
+	_ driver.Passer  = (*Session)(nil)
 )
 
 // NewSession returns a session on b. Notices for it carry id, which no other
@@ -91,9 +93,18 @@ func (r *Reply) acquired(sent time.Time) (driver.Status, error) {
 
 // TryAll implements [driver.Batcher], with one call of Update.
 func (s *Session) TryAll(ctx context.Context, batch []driver.Request) {
+	s.acquireAll(ctx, batch, false)
+}
+
+// QueueAll implements [driver.Passer], with one call of Update.
+func (s *Session) QueueAll(ctx context.Context, batch []driver.Request) {
+	s.acquireAll(ctx, batch, true)
+}
+
+func (s *Session) acquireAll(ctx context.Context, batch []driver.Request, wait bool) {
 	requests := make([]Request, len(batch))
 	for i := range batch {
-		requests[i] = s.acquire(batch[i].Claim, false)
+		requests[i] = s.acquire(batch[i].Claim, wait)
 	}
 	sent := time.Now()
 	for i, reply := range s.backend.Update(ctx, requests) {
@@ -137,6 +148,20 @@ func (s *Session) ReleaseAll(ctx context.Context, batch []driver.Request) {
 	for i, reply := range s.backend.Update(ctx, requests) {
 		batch[i].Err = reply.Err
 	}
+}
+
+// Pass implements [driver.Passer].
+func (s *Session) Pass(ctx context.Context, p driver.Pass) (driver.Reservation, error) {
+	sent := time.Now()
+	reply := s.update(ctx, Request{p.Name, func(tx *Tx) Reply {
+		reservation, err := tx.Pass(s.id, p)
+		return Reply{Err: err, reservation: &reservation}
+	}})
+	if reply.Err != nil {
+		return driver.Reservation{}, reply.Err
+	}
+	reply.reservation.Until = sent.Add(driver.WaiterLife)
+	return *reply.reservation, nil
 }
 
 // Downgrade implements [driver.Session].

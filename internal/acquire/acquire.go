@@ -13,6 +13,7 @@ import (
 	"github.com/batonlock/baton/internal/lease"
 	"github.com/batonlock/baton/internal/release"
 	"github.com/batonlock/baton/internal/resend"
+	"github.com/batonlock/baton/internal/turn"
 	"github.com/batonlock/baton/internal/waitlist"
 )
 
@@ -36,7 +37,7 @@ func (*Busy) Error() string { return "lock busy" }
 // An Acquirer serves the calls of one client. It is safe for concurrent use.
 type Acquirer struct {
 	open     context.Context
-	session  driver.Session
+	session  *turn.Session
 	waiters  *waitlist.Lists
 	keeper   *lease.Keeper
 	releases *release.Retrier
@@ -47,7 +48,7 @@ type Acquirer struct {
 }
 
 // New returns an Acquirer on the client's other parts. open ends when the client closes.
-func New(open context.Context, s driver.Session, w *waitlist.Lists, k *lease.Keeper, r *release.Retrier) *Acquirer {
+func New(open context.Context, s *turn.Session, w *waitlist.Lists, k *lease.Keeper, r *release.Retrier) *Acquirer {
 	return &Acquirer{open: open, session: s, waiters: w, keeper: k, releases: r, idle: make(chan struct{}, 1)}
 }
 

@@ -29,9 +29,12 @@ type claim struct {
 	unsure bool // a request for it may still be on its way
 }
 
+// NewID returns an id that no claim has.
+func NewID() string { return rand.Text()[:IDLength] }
+
 func (c *Call) newClaim(name string) driver.Claim {
 	claim := c.Claim
-	claim.Name, claim.ID, claim.Life = name, rand.Text()[:IDLength], c.Terms.StoreLife(c.Terms.Life, 0)
+	claim.Name, claim.ID, claim.Life = name, NewID(), c.Terms.StoreLife(c.Terms.Life, 0)
 	return claim
 }
 
@@ -187,7 +190,7 @@ func (c *Call) poll(ctx context.Context, k *claim) (granted bool, err error) {
 func (c *Call) ask(ctx context.Context, k *claim) (driver.Status, error) {
 	request := k.Claim
 	request.Fence, c.asked = 0, c.earliest()
-	status, err := c.session.Acquire(ctx, request, k.queues)
+	status, err := c.session.Acquire(ctx, request, k.queues, !k.stored)
 	k.note(ctx, &status, err)
 	switch {
 	case err != nil:

@@ -2,7 +2,6 @@ package acquire
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/batonlock/baton/driver"
@@ -69,7 +68,7 @@ func (c *Call) grab(ctx context.Context) {
 		batch[i].Claim = c.newClaim(name)
 	}
 	c.asked = time.Now()
-	tryAll(ctx, c.session, batch)
+	c.session.TryAll(ctx, batch)
 	for i := range batch {
 		r := &batch[i]
 		k := claim{Claim: r.Claim}
@@ -78,17 +77,4 @@ func (c *Call) grab(ctx context.Context) {
 			c.abandon(&k)
 		}
 	}
-}
-
-func tryAll(ctx context.Context, session driver.Session, batch []driver.Request) {
-	if batcher, ok := session.(driver.Batcher); ok {
-		batcher.TryAll(ctx, batch)
-		return
-	}
-	var requests sync.WaitGroup
-	for i := range batch {
-		r := &batch[i]
-		requests.Go(func() { r.Status, r.Err = session.Acquire(ctx, r.Claim, false) })
-	}
-	requests.Wait()
 }

@@ -26,6 +26,7 @@ const (
 	Revoke    Op = "Revoke"
 	Inspect   Op = "Inspect"
 	Probe     Op = "Probe"
+	Pass      Op = "Pass"
 )
 
 // A Request is one call on its way to the store.
@@ -152,6 +153,9 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sessions = append(s.sessions, opened)
+	if passer, ok := inner.(driver.Passer); ok {
+		return passingSession{opened, passer}
+	}
 	return opened
 }
 

@@ -112,6 +112,9 @@ func (c *Committer[T]) Submit(items []T) []Ticket[T] {
 	tickets, now := make([]Ticket[T], len(items)), c.now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if last := len(c.waiting) - 1; last >= 0 && len(items) > 0 && len(c.waiting[last].items)+len(items) > c.config.MaxBatch {
+		c.waiting = append(c.waiting, &batch[T]{done: make(chan struct{})})
+	}
 	for i, item := range items {
 		tickets[i] = c.join(item)
 	}

@@ -17,7 +17,11 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	b := &backend{store: s, id: strings.ToLower(rand.Text()), listener: l, names: map[string]*nameState{}}
 	// This hides driver.Batcher. Each name is a file of its own, and their syncs
 	// overlap if the client asks for them separately.
-	return struct{ driver.Session }{queue.NewSession(b.id, b)}
+	session := queue.NewSession(b.id, b)
+	return struct {
+		driver.Session
+		driver.Passer
+	}{session, session}
 }
 
 // A backend is the state of one session. It implements queue.Backend.

@@ -28,7 +28,7 @@ type checks struct {
 func (n *node) checksFor(ctx context.Context, ops []*op, v *view, verdict *guard.Verdict) (c checks) {
 	var writes, acquires, needed bool
 	for _, o := range ops {
-		writes, acquires = writes || o.action != inspect, acquires || o.action.acquires()
+		writes, acquires = writes || o.action != inspect, acquires || o.action.acquires() || o.action == pass
 		needed, c.newSlot = needed || o.resent || !o.action.releases(), c.newSlot || !v.covers(o)
 	}
 	if !writes {

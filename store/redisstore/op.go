@@ -32,6 +32,7 @@ const (
 	revoke        action = "revoke "
 	revokeNow     action = "revoke ,immediately"
 	setFence      action = "setFence "
+	pass          action = "pass "
 	inspect       action = "inspect "
 )
 
@@ -191,6 +192,8 @@ func fastPath(ops []*op, v *guard.Verdict) any {
 	switch {
 	case first.action == release:
 		return "release"
+	case first.action == pass:
+		return "pass"
 	case first.action == renew:
 		return "renew"
 	case !first.action.acquires():

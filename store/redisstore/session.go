@@ -44,6 +44,7 @@ type session struct {
 
 var (
 	_ driver.Batcher = (*session)(nil)
+	_ driver.Passer  = (*session)(nil)
 	_ quorum.Voter   = (*session)(nil)
 )
 
@@ -103,10 +104,12 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 	return s.status(ctx, &c, o)
 }
 
-func (s *session) TryAll(ctx context.Context, batch []driver.Request) {
+func (s *session) TryAll(ctx context.Context, batch []driver.Request) { s.acquireAll(ctx, try, batch) }
+
+func (s *session) acquireAll(ctx context.Context, a action, batch []driver.Request) {
 	ops := make([]*op, len(batch))
 	for i := range batch {
-		ops[i] = s.newOp(try, &batch[i].Claim)
+		ops[i] = s.newOp(a, &batch[i].Claim)
 	}
 	s.do(ctx, ops...)
 	for i, o := range ops {
@@ -247,13 +250,18 @@ func (s *session) onMessage(notifications string) {
 }
 
 // hear passes on a script's notifications. Each is a line with a claim's id, and for a grant
-// perhaps its fence, its span, and the number of replicas that the sender knew of.
+// perhaps its fence, its span, and the number of replicas that the sender knew of. A reservation
+// may follow those: see lua/release_busy.lua.
 func (s *session) hear(notifications string) {
 	for line := range strings.Lines(notifications) {
 		f := strings.Fields(line)
-		if replicas := s.settings.Replicas; len(f) == 4 && (replicas == nil && f[3] == "0" || replicas != nil && *replicas == 0) {
+		if replicas := s.settings.Replicas; len(f) >= 4 && (replicas == nil && f[3] == "0" || replicas != nil && *replicas == 0) {
 			var p numbers
-			if fence, span := p.int(f[1]), p.millis(f[2]); !p.failed {
+			fence, span := p.int(f[1]), p.millis(f[2])
+			if l, ok := s.listener.(driver.ReservationListener); !p.failed && ok && len(f) > 5 {
+				l.GrantedWith(f[0], fence, span, f[5:], f[4] == "1")
+				continue
+			} else if !p.failed {
 				s.listener.Granted(f[0], fence, span)
 				continue
 			}

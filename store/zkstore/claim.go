@@ -36,7 +36,8 @@ type claim struct {
 
 	// Written with busy and session.mu held, and read with either.
 	conn     *conn
-	node     node // its leased node; no name if it has none
+	node     node  // its leased node; no name if it has none
+	ticket   int64 // the fence that goes with that node
 	held     bool
 	watching []string
 
@@ -135,7 +136,7 @@ func (s *session) place(k *claim, n node) {
 	if k.node.name != "" {
 		l.unplace(k)
 	}
-	k.node, k.after = n, n.seq-1
+	k.node, k.ticket, k.after = n, k.fence, n.seq-1
 	k.following, k.trailing, k.probed, k.handed = false, false, false, false
 	if n.name != "" {
 		l.placed = slices.Insert(l.placed, l.search(n.seq+1), k)

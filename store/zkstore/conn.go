@@ -35,6 +35,7 @@ type conn struct {
 	store    *Store
 	listener driver.Listener
 	heard    *lastHeard
+	writes   *awaitedWrites
 	life     context.Context
 	urgent   chan struct{} // see hurry
 	stop     context.CancelFunc
@@ -79,9 +80,9 @@ type reading struct {
 	sent time.Time
 }
 
-func connect(store *Store, timeout time.Duration, listener driver.Listener, heard *lastHeard) (*conn, error) {
+func connect(store *Store, timeout time.Duration, listener driver.Listener, heard *lastHeard, writes *awaitedWrites) (*conn, error) {
 	c := &conn{
-		store: store, listener: listener, heard: heard, timeout: timeout, trouble: errSilent, down: time.Now(),
+		store: store, listener: listener, heard: heard, writes: writes, timeout: timeout, trouble: errSilent, down: time.Now(),
 		changed: make(chan struct{}), watches: map[string]*nodeWatch{}, timedWatches: map[string]*nodeWatch{}, dirs: map[string]knownDir{},
 		urgent: make(chan struct{}, 1), deferred: map[string]bool{},
 	}

@@ -153,7 +153,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		}
 	}
 	n, err := s.Conn.Write(p)
-	if err != nil && !s.greeted {
+	if s.c.writes.notice(p); err != nil && !s.greeted {
 		s.handshakeFailed(err)
 	}
 	return n, err

@@ -97,7 +97,7 @@ func (s *session) pick(lease time.Duration, size int) (*pooled, error) {
 	}
 	wantsOwn := nearest == nil || nearest.asked != want && lease > 0 && len(others) < maxLeases
 	if wantsOwn && len(s.conns) < maxConns {
-		c, err := connect(s.store, want, s.listener, &s.heard)
+		c, err := connect(s.store, want, s.listener, &s.heard, &s.writes)
 		if err != nil {
 			return nil, err
 		}

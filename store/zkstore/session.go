@@ -20,6 +20,7 @@ type session struct {
 	listener  driver.Listener
 	lanes     lanes
 	heard     lastHeard
+	writes    awaitedWrites
 	evictions *release.Retrier
 
 	mu      sync.Mutex // guards the rest, and what lines and claims say it does

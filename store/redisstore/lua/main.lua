@@ -9,6 +9,8 @@ if fastPath == 'release' then
   if not complete then
     outcomes, complete = require('release_busy', outcomes or {})
   end
+elseif fastPath == 'pass' then
+  outcomes, complete = require('release_busy', {}, require('pass_last'))
 elseif fastPath == 'renew' then
   outcomes, complete = require('renew_lone')
 elseif fastPath ~= '' then

@@ -227,7 +227,11 @@ return {
   apply = function(batch, i, request)
     local key = KEYS[1 + i]
     locks[key] = locks[key] or {Holders.load(key, batch.now), Waiters.load(KEYS[batch.size + 1 + i], batch.now)}
-    return verbs[batch.verb](batch, locks[key][1], locks[key][2], Claim.parse(request))
+    local holders, waiters = unpack(locks[key])
+    if batch.verb == 'pass' then
+      return require('pass', Claim, Holders, Waiters, draw, handOver)(batch, holders, waiters, request)
+    end
+    return verbs[batch.verb](batch, holders, waiters, Claim.parse(request))
   end,
   finish = function(batch)
     for _, lock in pairs(locks) do

@@ -1,11 +1,13 @@
 -- Releases a holder with no minimum hold, where that grants at most one waiter: the first, if
 -- it has the very same mode. The one behind that cannot fit if it follows a writer or is alike.
-local outcomes, complete = ..., true
+-- The holders' lines are the requests, unless it is given others.
+local outcomes, lines = ...
+local complete, MAX_RUN = true, '64'
 local call, find, format, match, sub, KEYS, ARGV = redis.call, string.find, string.format, string.match, string.sub, KEYS, ARGV
 local WAITER_LIFE, HEARTBEAT = require('times')
 local count, clock = #ARGV - 2, call('TIME')
 local now, floor = clock[1] * 1000 + math.floor(clock[2] / 1000), clock[1] * 1000000 + clock[2]
-local options, maxTerm, caller, channels = match(ARGV[1], '^release (%S*) (%d+) (%w+) (.*)$')
+local options, maxTerm, caller, channels = match(ARGV[1], '^%a+ (%S*) (%d+) (%w+) (.*)$')
 
 -- Returns the other holders' lines and when the last of them ends. It returns nil if the line
 -- is no live holder's, or if another ends so soon that the first waiter must be told.
@@ -30,6 +32,22 @@ local function without(value, line)
   return others, last
 end
 
+-- Reserves fences for the waiters of a session that stand first. It returns what to add to the
+-- notification of the grant before them: a 1 if another session is next, or else 0, and their ids.
+local function reserve(queue, session)
+  local ids, rival = {}, 0
+  for i, record in ipairs(call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', '0', MAX_RUN)) do
+    local id, owner = match(record, '^%S+ (%S+) (%S+)')
+    if owner ~= session then
+      rival = 1
+      break
+    end
+    ids[i] = id
+  end
+  floor = require('fence')(KEYS[1], floor + #ids - 1) + 1
+  return format(' %d %s', rival, table.concat(ids, ' '))
+end
+
 -- Grants the first waiter as handOver in queue.lua would, and returns its line and deadline.
 local function pass(queue, mode, head)
   local id, session, asked, life, minHold = match(head[1], '^%S+ (%S+) (%S+) (%S+) [lt](%d+) (%d+)')
@@ -44,7 +62,11 @@ local function pass(queue, mode, head)
   if not head[3] then
     call('ZREMRANGEBYSCORE', queue, format('%d', -(now + WAITER_LIFE)), '0')
   end
-  local text = options == ',unreplicated' and format('%s %d %d 0\n', id, fence, deadline - head[2] / 1000) or id .. '\n'
+  local text = id .. '\n'
+  if options == ',unreplicated' then
+    local together = mode == 'x' and head[3] and match(head[3], '^%S+ %S+ (%S+)') == session and maxTerm + 0 > 1e14
+    text = format('%s %d %d 0%s\n', id, fence, deadline - head[2] / 1000, together and reserve(queue, session) or '')
+  end
   if session == caller then
     outcomes[count + 1] = (outcomes[count + 1] or '') .. text
   else
@@ -71,7 +93,7 @@ local function release(key, queue, line)
 end
 
 for i = 1, count do
-  outcomes[i] = outcomes[i] or release(KEYS[1 + i], KEYS[count + 1 + i], ARGV[2 + i]) or false
+  outcomes[i] = outcomes[i] or (not lines or lines[i]) and release(KEYS[1 + i], KEYS[count + 1 + i], lines and lines[i] or ARGV[2 + i]) or false
   complete = complete and outcomes[i]
 end
 return outcomes, complete

@@ -52,8 +52,8 @@ function Waiters.join(waiters, claim, ticket)
   keep(waiters, claim.session, WAITER_LIFE)
 end
 
-function Waiters.remove(waiters, record)
-  if waiters.exists and call('ZREM', waiters.key, record) == 1 then
+function Waiters.remove(waiters, ...)
+  if ... and waiters.exists and call('ZREM', waiters.key, ...) > 0 then
     waiters.first, waiters.shrunk = nil, true
   end
 end

@@ -76,7 +76,7 @@ const (
 // An Entry is a line of a journal, written under the lock as work begins or ends.
 type Entry struct {
 	Begin bool
-	Token string
+	ID    int // of the request; asking for the token would keep turns from forming
 	Fence int64
 	PID   int
 	Terms
@@ -208,7 +208,7 @@ func (r Request) work(_ context.Context, hold *baton.Hold) error {
 		return err
 	}
 	out := json.NewEncoder(journal)
-	entry := Entry{Begin: true, Token: hold.Token(), Fence: hold.Fence(), PID: os.Getpid(), Terms: r.Terms}
+	entry := Entry{Begin: true, ID: r.ID, Fence: hold.Fence(), PID: os.Getpid(), Terms: r.Terms}
 	err = out.Encode(entry)
 	time.Sleep(time.Millisecond)
 	entry.Begin = false

@@ -1,0 +1,213 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// tellAfter is how long a turn goes on before the store is told. Most have ended by then.
+const tellAfter = 5 * time.Millisecond
+
+// A turn is a run of holds by one cohort. Session.mu guards it.
+type turn struct {
+	holder *member
+	done   []*member   // ahead of the holder, for all that the store is known to have heard
+	untold bool        // the store is not known to have the holder as such
+	due    bool        // it is time that the store heard
+	timer  *time.Timer // that sets due; nil unless it is running
+	// refused says that the store no longer had the holder in its place.
+	refused bool
+
+	request *passRequest // in flight
+
+	unasked    bool // members wait for which no fence has been asked
+	closed     bool // no more fences are to be asked for
+	reserved   time.Time
+	validUntil time.Time
+}
+
+// A passRequest is one call of driver.Passer.Pass.
+type passRequest struct {
+	holder   *member
+	done     int // how many of turn.done it names
+	next     []*member
+	sent     time.Time
+	err      error
+	answered chan struct{}
+}
+
+// canPass reports whether the holder could hand the lock on now. t may be nil.
+func (t *turn) canPass(now time.Time) bool {
+	return t != nil && !t.holder.exposed && now.Sub(t.holder.since) < brief && t.validUntil.Sub(now) > driver.Heartbeat
+}
+
+// begin returns the turn that starts because the store has granted m, or nil if that is no news.
+func (s *Session) begin(m *member, fence int64, later *effects) *turn {
+	k, now := m.cohort, time.Now()
+	if m.state == holding && m.claim.Fence == fence {
+		return nil
+	}
+	if k.turn != nil {
+		// Its holder has been forced out, or has lapsed. The fences that it had reserved are below this one.
+		if s.remove(k.turn.holder, later); m.state == gone {
+			return nil
+		}
+	}
+	if k.lastWait /= 2; m.state == queued {
+		k.lastWait = now.Sub(m.since)
+		k.dequeue(m)
+	}
+	m.state, m.since, m.claim.Fence = holding, now, fence
+	// Where the client's claims have rivals between them, asking would cost each hand-over a request.
+	together := len(k.queue) > 0 && m.run != nil && k.queue[0].run == m.run
+	k.turn = &turn{holder: m, unasked: true, closed: k.briefHolds < hotAfter || !together && now.Sub(k.inVain) < brief}
+	return k.turn
+}
+
+// endTurn forgets the holder and those that are done, and returns the claims of the latter.
+func (s *Session) endTurn(k *cohort) (ahead []driver.Claim) {
+	t := k.turn
+	if k.stopReserving(); t.timer != nil {
+		t.timer.Stop()
+	}
+	for _, m := range t.done {
+		ahead = append(ahead, m.claim)
+		s.forget(m)
+	}
+	s.forget(t.holder)
+	k.turn, k.passed = nil, t.holder.passed
+	return ahead
+}
+
+// stopReserving makes the holder the last of its turn.
+func (k *cohort) stopReserving() {
+	k.turn.closed = true
+	for _, m := range k.queue[:min(len(k.queue), 2*maxRun)] {
+		m.claim.Fence = 0
+	}
+}
+
+// tellSoon has the store told within tellAfter.
+func (s *Session) tellSoon(t *turn) {
+	if t.timer != nil {
+		return
+	}
+	k := t.holder.cohort
+	t.timer = time.AfterFunc(tellAfter, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		t.timer, t.due = nil, true
+		s.tell(k.turn)
+	})
+}
+
+// tell starts a request if the store has news to hear or fences to give. t may be nil.
+func (s *Session) tell(t *turn) {
+	if t == nil || t.request != nil || t.refused {
+		return
+	}
+	k := t.holder.cohort
+	next := k.queue[:min(len(k.queue), maxRun)]
+	// More fences are asked for while half of the next waiters still have theirs.
+	asks := t.unasked && !t.closed && len(next) > 0 && next[len(next)/2].claim.Fence == 0
+	if !asks && !(t.untold && t.due) {
+		return
+	}
+	r := &passRequest{holder: t.holder, sent: time.Now(), answered: make(chan struct{})}
+	pass := driver.Pass{Name: k.name, Holder: t.holder.claim}
+	if t.untold {
+		r.done, pass.Done = len(t.done), claimsOf(t.done)
+	}
+	if asks {
+		r.next, pass.Next, t.unasked = slices.Clone(next), claimsOf(next), false
+	}
+	t.request, t.due = r, false
+	go func() {
+		reservation, err := s.passer.Pass(s.open, pass)
+		s.update(func(later *effects) {
+			if t.request, r.err = nil, err; k.turn == t {
+				s.told(t, r, &reservation, later)
+			}
+			close(r.answered)
+		})
+	}()
+}
+
+func claimsOf(members []*member) []driver.Claim {
+	claims := make([]driver.Claim, len(members))
+	for i, m := range members {
+		claims[i] = m.claim
+	}
+	return claims
+}
+
+// told takes the store's answer to a request of a turn that is still going on.
+func (s *Session) told(t *turn, r *passRequest, reservation *driver.Reservation, later *effects) {
+	k := t.holder.cohort
+	if r.err != nil {
+		// Where the outcome is unknown, the holder's next renewal tells the store again.
+		if k.stopReserving(); errors.Is(r.err, driver.ErrLost) {
+			t.refused, r.err = t.untold, nil
+			id := t.holder.claim.ID
+			later.add(func() { s.listener.Check(id) })
+		}
+		return
+	}
+	for _, m := range t.done[:r.done] {
+		s.forget(m)
+	}
+	t.done, t.untold = t.done[r.done:], t.holder != r.holder
+	if r.next != nil && !t.closed {
+		t.reserve(r.next, r.sent, reservation)
+	}
+	s.tell(t)
+}
+
+// reserve gives the waiters their fences, in place of any that they had. The store reserved
+// them no earlier than at. A nil waiter is one that is no member.
+func (t *turn) reserve(next []*member, at time.Time, reservation *driver.Reservation) {
+	k, fences := t.holder.cohort, reservation.Fences
+	k.stopReserving()
+	waiting := k.queue
+	for i, m := range next[:len(fences)] {
+		if len(waiting) > 0 && waiting[0] == m {
+			m.claim.Fence, waiting = fences[i], waiting[1:]
+		} else if m == nil || m.state != holding && m.state != done && !m.passed {
+			break // one ahead of it is unaccounted for
+		}
+	}
+	if reservation.Rivals {
+		k.rivalSeen = time.Now()
+	}
+	if len(fences) == 0 {
+		k.inVain = at
+	}
+	t.reserved, t.validUntil = at, reservation.Until
+	t.closed, t.unasked = reservation.Rivals, t.unasked || len(fences) >= maxRun/2
+}
+
+// catchUp returns once the store has heard what became of the claim, which need not be a member.
+func (s *Session) catchUp(ctx context.Context, id string) error {
+	for {
+		var r *passRequest
+		s.withMember(id, func(m *member, _ *effects) {
+			if t := m.cohort.turn; m.lags() {
+				t.due = t.request == nil
+				s.tell(t)
+				r = t.request
+			}
+		})
+		if r == nil {
+			return nil
+		}
+		if err := await(ctx, r.answered); err != nil {
+			return err
+		} else if r.err != nil {
+			return r.err
+		}
+	}
+}

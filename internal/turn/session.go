@@ -1,0 +1,282 @@
+// Package turn passes a hot lock from one of a client's callers to the next, with no wait
+// for the store between them. This is known as lock cohorting.
+//
+// Every caller keeps a claim of its own in the store's queue, which stays first come, first
+// served. Two things make that fast.
+//
+//   - Callers of a hot name gather for a moment and join the queue together, so that they
+//     stand next to each other. See gather.go.
+//   - When one of them holds, the store reserves fences for those right behind it. Each then
+//     hands the lock on by itself, and the store is told in the background. That run of holds
+//     is a turn. See pass.go.
+//
+// A turn is safe because nobody can be granted past a live waiter. So a claim that has only
+// finished claims ahead of it has the lock for as long as the store keeps it as a waiter.
+//
+// While the store lags, it shows a finished claim as the holder. Nobody may know that
+// one's token, or another process could resume it: see [Session.Expose].
+package turn
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/resend"
+)
+
+// A Session stands between a client and its store's session, and is the store's listener.
+// It is safe for concurrent use. A name that nobody waits for passes straight through.
+type Session struct {
+	driver.Session
+	passer   driver.Passer // nil if the store has no turns
+	listener driver.Listener
+	open     context.Context
+	discard  func(driver.Claim)
+
+	inUse   atomic.Int32 // len(cohorts)
+	mu      sync.Mutex
+	cohorts map[string]*cohort // by name
+	members map[string]*member // by id
+}
+
+// Open opens the store. Background requests end with open. discard must have a claim
+// released in the background, and must not block.
+func Open(open context.Context, store driver.Store, l driver.Listener, discard func(driver.Claim)) *Session {
+	s := &Session{listener: l, open: open, discard: discard, cohorts: map[string]*cohort{}, members: map[string]*member{}}
+	s.Session = store.Open(storeListener{l, s})
+	s.passer, _ = s.Session.(driver.Passer)
+	return s
+}
+
+// Len returns how many names and claims it knows.
+func (s *Session) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.cohorts) + len(s.members)
+}
+
+// effects are calls that must wait until s.mu is released.
+type effects []func()
+
+func (e *effects) add(f func()) { *e = append(*e, f) }
+
+// update calls change under s.mu, and then makes the calls that it has asked for.
+func (s *Session) update(change func(*effects)) {
+	var later effects
+	s.mu.Lock()
+	change(&later)
+	s.mu.Unlock()
+	for _, f := range later {
+		f()
+	}
+}
+
+// withMember is update, if the claim is a member.
+func (s *Session) withMember(id string, change func(*member, *effects)) {
+	if s.inUse.Load() == 0 {
+		return
+	}
+	s.update(func(later *effects) {
+		if m := s.members[id]; m != nil {
+			change(m, later)
+		}
+	})
+}
+
+// Acquire is that of driver.Session. first says that no request for the claim can have
+// reached the store before.
+func (s *Session) Acquire(ctx context.Context, c driver.Claim, queue, first bool) (driver.Status, error) {
+	eligible := s.passer != nil && first && queue && c.Mode == driver.Exclusive && !c.Fixed && c.MinHold == 0
+	if s.inUse.Load() > 0 {
+		if status, ok := s.answerLocally(&c, eligible); ok {
+			return status, nil
+		}
+		if err := s.beforeRequest(ctx, &c, first); err != nil {
+			return driver.Status{}, err
+		}
+	}
+	status, err := s.Session.Acquire(ctx, c, queue)
+	if eligible && err == nil && status.Fence == 0 {
+		s.update(func(later *effects) {
+			m := s.enrol(&c)
+			s.record(m, &status, later)
+			s.tell(m.cohort.turn)
+		})
+	} else if !first {
+		s.withMember(c.ID, func(m *member, later *effects) {
+			if m.polling = false; err == nil {
+				s.record(m, &status, later)
+			} else if !m.passed {
+				s.remove(m, later) // the request may still arrive, so its place is in doubt
+			}
+		})
+	}
+	return status, err
+}
+
+// answerLocally refuses a newcomer that is to gather, and the poll of a claim that is about to
+// have its turn.
+func (s *Session) answerLocally(c *driver.Claim, eligible bool) (status driver.Status, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k, m, now := s.cohorts[c.Name], s.members[c.ID], time.Now()
+	switch {
+	case eligible && k != nil && k.gathers(now):
+		m = s.enrol(c)
+		s.gather(m)
+	case m != nil && m.state == queued && m.claim.Fence != 0 && k.turn.canPass(now):
+	default:
+		if m != nil {
+			m.polling = true
+		}
+		return status, false
+	}
+	// The waiter's next poll fetches the store's own advice on when to ask.
+	return driver.Status{Holders: k.holders, Ticket: m.shownTicket, Recheck: brief}, true
+}
+
+// beforeRequest brings the store up to date with what must precede an Acquire.
+func (s *Session) beforeRequest(ctx context.Context, c *driver.Claim, first bool) (err error) {
+	joins := first // a newcomer must not overtake those who have gathered
+	s.withMember(c.ID, func(m *member, _ *effects) { joins = m.state == gathered })
+	if joins {
+		if err := s.awaitJoin(ctx, c.Name); err != nil {
+			return err
+		}
+	}
+	if err := s.catchUp(ctx, c.ID); err != nil {
+		return err
+	}
+	s.withMember(c.ID, func(m *member, later *effects) {
+		if m.state == failed {
+			err = m.joinErr
+			s.remove(m, later)
+		} else if m.passed && m.cohort.turn.refused {
+			err = driver.ErrLost
+		}
+	})
+	return err
+}
+
+// Renew tells the store of a hold before it renews that. A store that is slow to hear does not
+// hold up the rest of a batch.
+func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
+	if s.inUse.Load() == 0 {
+		s.Session.Renew(ctx, batch)
+		return
+	}
+	patience := ctx
+	if len(batch) > 1 {
+		var cancel context.CancelFunc
+		patience, cancel = context.WithTimeout(ctx, brief)
+		defer cancel()
+	}
+	var known []driver.Renewal
+	for i := range batch {
+		r := &batch[i]
+		if r.Err = s.catchUp(patience, r.Claim.ID); r.Err == nil {
+			known = append(known, *r)
+		}
+	}
+	if len(known) > 0 {
+		s.Session.Renew(ctx, known)
+	}
+	for i := range batch {
+		if batch[i].Err == nil {
+			batch[i], known = known[0], known[1:]
+		}
+	}
+}
+
+// Downgrade ends the hold's turn, since only an exclusive hold can be passed on.
+func (s *Session) Downgrade(ctx context.Context, c driver.Claim) error {
+	s.withMember(c.ID, func(m *member, _ *effects) { m.exposed = true })
+	if err := s.catchUp(ctx, c.ID); err != nil {
+		return err
+	}
+	return s.Session.Downgrade(ctx, c)
+}
+
+// Inspect shows all that this client's callers have done before.
+func (s *Session) Inspect(ctx context.Context, name string) (driver.Queue, error) {
+	if s.inUse.Load() > 0 {
+		var holder string
+		s.update(func(*effects) {
+			if k := s.cohorts[name]; k != nil && k.turn != nil {
+				holder = k.turn.holder.claim.ID
+			}
+		})
+		if err := s.awaitJoin(ctx, name); err != nil {
+			return driver.Queue{}, err
+		}
+		if err := s.catchUp(ctx, holder); err != nil {
+			return driver.Queue{}, err
+		}
+	}
+	return s.Session.Inspect(ctx, name)
+}
+
+// Expose must precede the showing of a hold's token. It returns once the store has heard of
+// that hold, or its reservation has run out. Its release then goes through the store.
+func (s *Session) Expose(id string) {
+	var lags bool
+	s.withMember(id, func(m *member, _ *effects) { m.exposed, lags = true, m.state == holding && m.lags() })
+	if !lags {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.open, driver.WaiterLife)
+	defer cancel()
+	for s.catchUp(ctx, id) != nil && resend.Sleep(ctx, brief) {
+		continue
+	}
+}
+
+// Ended follows the end of a lease by anything but its release. It does not block.
+func (s *Session) Ended(id string) {
+	s.withMember(id, func(m *member, later *effects) {
+		if m.state == holding {
+			s.remove(m, later)
+		}
+	})
+}
+
+// A storeListener follows the grants that the store announces.
+type storeListener struct {
+	driver.Listener
+	session *Session
+}
+
+var _ driver.ReservationListener = storeListener{}
+
+func (l storeListener) Granted(id string, fence int64, span time.Duration) {
+	l.GrantedWith(id, fence, span, nil, false)
+}
+
+func (l storeListener) GrantedWith(id string, fence int64, span time.Duration, next []string, rivals bool) {
+	s, ignore := l.session, false
+	s.withMember(id, func(m *member, later *effects) {
+		// Within a turn the fences are settled. A member whose request failed must hear of that.
+		if ignore = m.passed || m.state == done || m.state == failed; ignore {
+			return
+		}
+		t := s.begin(m, fence, later)
+		if t != nil && len(next) > 0 && !t.closed {
+			// The claim joined the queue no earlier than it was asked for.
+			r, members := driver.Reservation{Until: m.asked.Add(span - span/100), Rivals: rivals}, make([]*member, len(next))
+			for i, id := range next {
+				members[i], r.Fences = s.members[id], append(r.Fences, fence+1+int64(i))
+			}
+			t.unasked = false
+			t.reserve(members, m.asked, &r)
+		}
+		s.tell(t)
+	})
+	if ignore {
+		l.Check(id)
+	} else {
+		l.Listener.Granted(id, fence, span)
+	}
+}
