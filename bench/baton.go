@@ -39,7 +39,7 @@ func closeNothing() error { return nil }
 func batonClient(store driver.Store, closePools func() error) client {
 	locks := baton.New(store)
 	lock := func(ctx context.Context, name string) (unlockFunc, error) {
-		name, mode := splitTurn(name)
+		name, mode := splitStep(name)
 		hold, err := locks.Lock(ctx, name, batonModes[mode]...)
 		if err != nil {
 			return nil, err

@@ -36,6 +36,7 @@ const (
 	subject              // baton on default settings
 	variant              // baton on other settings: shown, and compared with nobody
 	reckless             // a peer that waits for no replica: it counts only as the fastest of all
+	local                // a lock inside one process, which no distributed one can beat
 )
 
 // contender is a lock library with its settings.
@@ -66,6 +67,11 @@ func only(all []contender, names ...string) []contender {
 
 // goMutexes leaves out the peers that are never ahead in the first three rows.
 var goMutexes = only(redisMutexes, "baton", "setnx", "redislock", "redislock-pipelined", "rueidislock")
+
+// hot adds the lock that shows what a contended row's own work allows.
+func hot(contenders []contender) []contender {
+	return append(slices.Clone(contenders), contender{"sync.Mutex", "one sync.Mutex, in one process", local, inGo(connectMutex)})
+}
 
 // replicatedMutexes are the exclusive locks on a primary with a replica.
 var replicatedMutexes = []contender{

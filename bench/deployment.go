@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/batonlock/baton/internal/testenv"
@@ -52,22 +51,6 @@ func (d deployment) scriptTime() (total time.Duration) {
 	return total
 }
 
-// ping returns the median time of a PING on the way that the clients take.
-func (d deployment) ping() (time.Duration, error) {
-	rdb := (&endpoint{addrs: d.addrs, direct: d.direct}).goRedisEach()[0]
-	defer rdb.Close()
-	times := make([]time.Duration, 201)
-	for i := range times {
-		start := time.Now()
-		if err := rdb.Ping(context.Background()).Err(); err != nil {
-			return 0, err
-		}
-		times[i] = time.Since(start)
-	}
-	slices.Sort(times)
-	return times[len(times)/2], nil
-}
-
 func oneRedis(env testenv.T) deployment {
 	server := testenv.StartRedis(env)
 	return redisDeployment("One Redis %s, on loopback", []string{server.Addr}, server)
@@ -79,20 +62,15 @@ func evictingRedis(env testenv.T) deployment {
 	return redisDeployment("One Redis %s with volatile-lru, on loopback", []string{server.Addr}, server)
 }
 
-// distant puts a lone server 2 ms away.
-func distant(deploy func(testenv.T) deployment) func(testenv.T) deployment { return behind(deploy, 0) }
-
-// behind is distant, with a delay that varies by so much each way.
-func behind(deploy func(testenv.T) deployment, jitter time.Duration) func(testenv.T) deployment {
-	return func(env testenv.T) deployment {
-		d := deploy(env)
-		link := testenv.StartProxy(env, d.addrs[0])
-		link.SetLatency(time.Millisecond - jitter/2)
-		link.SetJitter(jitter)
-		d.title += ", behind a proxy in the clients' process that adds 2 ms to a round trip"
-		d.addrs = []string{link.Addr}
-		return d
-	}
+// jittery puts a lone server 2 ms away, give or take half of that.
+func jittery(env testenv.T) deployment {
+	d := oneRedis(env)
+	link := testenv.StartProxy(env, d.addrs[0])
+	link.SetLatency(time.Millisecond / 2)
+	link.SetJitter(time.Millisecond)
+	d.title += ", behind a proxy in the clients' process that adds 2 ms to a round trip"
+	d.addrs = []string{link.Addr}
+	return d
 }
 
 func replicatedRedis(env testenv.T) deployment {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"sync"
 	"syscall"
 
 	"github.com/batonlock/baton/store/filestore"
@@ -41,8 +40,8 @@ func connectFlock(e *endpoint) (client, error) {
 	}, closeNothing}, nil
 }
 
-func connectMutex(*endpoint) (client, error) {
-	var mu sync.Mutex
+func connectMutex(e *endpoint) (client, error) {
+	mu := &e.mutex
 	unlock := func(context.Context) error { mu.Unlock(); return nil }
 	return client{func(context.Context, string) (unlockFunc, error) { mu.Lock(); return unlock, nil }, closeNothing}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -16,6 +17,7 @@ type endpoint struct {
 	addrs      []string
 	direct     map[string]string // see deployment
 	scratch    string            // a directory
+	mutex      sync.Mutex        // for the contender that needs no server
 	roundTrips atomic.Int64
 }
 

@@ -20,15 +20,7 @@ var (
 	readWriteLocks = []contender{redisMutexes[0], {"rrwlock", "Redisson RReadWriteLock", peer, inJava("RReadWriteLock")}}
 	semaphores     = []contender{redisMutexes[0], {"rsemaphore", "Redisson RPermitExpirableSemaphore", peer, inJava("RPermitExpirableSemaphore")}}
 	groupLocks     = []contender{batonDoing("LockAll", lockAll), redislockDoing("ObtainMulti", obtainMulti)}
-	ttlLocks       = []contender{batonDoing("TryLock with a TTL", tryWithTTL), redislockDoing("Obtain", obtain)}
 	extenders      = []contender{batonDoing("Extend", extend), redislockDoing("Refresh", refresh)}
-	reentrants     = []contender{batonDoing("Reentrant", reenter), {"rlock", "Redisson RLock", peer, inJava("Reentered")}}
-	downgraders    = []contender{batonDoing("Downgrade", downgrade), {"rrwlock", "Redisson RReadWriteLock", peer, inJava("Downgraded")}}
-	leaders        = []contender{batonDoing("Lead", lead), {"bare", "Lock and Unlock", peer, redisMutexes[0].launch}}
-	inspectors     = []contender{
-		{"baton", "baton Inspect", subject, inGo(connectBatonInspector)},
-		{"redislock-pipelined", "bsm/redislock TTL, auto-pipelining", peer, inGo(connectRedislockInspector)},
-	}
 )
 
 func unlockNothing(context.Context) error { return nil }
@@ -85,15 +77,6 @@ func obtainMulti(ctx context.Context, locks *redislock.Client, name string) (*re
 	return locks.ObtainMulti(ctx, group(name), peerTTL, nil)
 }
 
-func tryWithTTL(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
-	h, err := locks.TryLock(ctx, name, baton.TTL(peerTTL))
-	return h.Unlock, err
-}
-
-func obtain(ctx context.Context, locks *redislock.Client, name string) (*redislock.Lock, error) {
-	return locks.Obtain(ctx, name, peerTTL, nil)
-}
-
 func extend(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
 	h, err := locks.Lock(ctx, name, baton.TTL(peerTTL))
 	if err == nil {
@@ -103,33 +86,11 @@ func extend(ctx context.Context, locks *baton.Client, name string) (unlockFunc, 
 }
 
 func refresh(ctx context.Context, locks *redislock.Client, name string) (*redislock.Lock, error) {
-	held, err := obtain(ctx, locks, name)
+	held, err := locks.Obtain(ctx, name, peerTTL, nil)
 	if err == nil {
 		err = held.Refresh(ctx, 2*peerTTL, nil)
 	}
 	return held, err
-}
-
-func reenter(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
-	outer, err := locks.Lock(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	inner, err := locks.Lock(outer.Context(), name, baton.Reentrant())
-	return func(ctx context.Context) error { return errors.Join(inner.Unlock(ctx), outer.Unlock(ctx)) }, err
-}
-
-func downgrade(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
-	h, err := locks.Lock(ctx, name)
-	if err == nil {
-		err = h.Downgrade(ctx)
-	}
-	return h.Unlock, err
-}
-
-// lead makes a cycle of one term.
-func lead(ctx context.Context, locks *baton.Client, name string) (unlockFunc, error) {
-	return unlockNothing, locks.Lead(ctx, name, func(context.Context, *baton.Hold) error { return nil })
 }
 
 // held returns names that the contenders below take once, for longer than a sample,
@@ -185,24 +146,5 @@ func connectSetNXRefused(e *endpoint, names []string) (client, error) {
 			return cmp.Or(err, errNotRefused)
 		}
 		return nil
-	}, closePool), err
-}
-
-func connectBatonInspector(e *endpoint) (client, error) {
-	return batonAsking(e, held(1), func(ctx context.Context, locks *baton.Client, name string) error {
-		_, err := locks.Inspect(ctx, name)
-		return err
-	})
-}
-
-func connectRedislockInspector(e *endpoint) (client, error) {
-	rdb, closePool, err := pipelined(e)
-	var lock *redislock.Lock
-	if err == nil {
-		lock, err = redislock.New(rdb).Obtain(context.Background(), held(1)[0], time.Minute, nil)
-	}
-	return asking(func(ctx context.Context) error {
-		_, err := lock.TTL(ctx)
-		return err
 	}, closePool), err
 }

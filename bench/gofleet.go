@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -85,7 +86,7 @@ func (f *goFleet) close() error {
 // resource is what a lock protects.
 type resource struct{ used atomic.Int64 }
 
-type turn struct {
+type step struct {
 	*resource
 	text   string // the name and the mode
 	weight int64
@@ -95,21 +96,21 @@ type turn struct {
 type caller struct {
 	tally
 	client client
-	turns  []turn
+	steps  []step
 	err    error
 }
 
 func drive(clients []client, p plan) (sample, error) {
 	resources := map[string]*resource{}
 	var callers []*caller
-	for i, names := range p.turns {
-		c := &caller{client: clients[i%len(clients)]}
+	for i, names := range p.steps {
+		c := &caller{client: clients[p.clientOf[i]]}
 		for _, text := range names {
-			name, mode := splitTurn(text)
+			name, mode := splitStep(text)
 			if resources[name] == nil {
 				resources[name] = &resource{}
 			}
-			c.turns = append(c.turns, turn{resources[name], text, mode.weight()})
+			c.steps = append(c.steps, step{resources[name], text, mode.weight()})
 		}
 		callers = append(callers, c)
 	}
@@ -117,7 +118,19 @@ func drive(clients []client, p plan) (sample, error) {
 	end := time.Now().Add(p.duration)
 	var running sync.WaitGroup
 	for _, c := range callers {
-		running.Go(func() { c.err = c.cycleUntil(end, p) })
+		running.Go(func() {
+			ctx, cancel := context.WithDeadline(context.Background(), end)
+			defer cancel()
+			if p.rate > 0 {
+				c.arrive(ctx, p)
+				return
+			}
+			for n := 0; c.err == nil && time.Now().Before(end); n++ {
+				if c.cycle(ctx, n, p); p.pause > 0 {
+					time.Sleep(p.pause/2 + mathrand.N(p.pause))
+				}
+			}
+		})
 	}
 	running.Wait()
 
@@ -128,56 +141,63 @@ func drive(clients []client, p plan) (sample, error) {
 		}
 		tallies = append(tallies, c.tally)
 	}
-	return newSample(p.duration, tallies), nil
+	s := newSample(p.duration, tallies)
+	s.clientOf = p.clientOf
+	return s, nil
 }
 
-// cycleUntil gives every contender the same contexts: the caller's own, with a deadline, to lock, and one that never
-// ends to unlock. Bench.java has the same cycle: change both or neither.
-func (c *caller) cycleUntil(end time.Time, p plan) error {
-	ctx, cancel := context.WithDeadline(context.Background(), end)
+// arrive starts cycles at the plan's rate. A sleep lasts a millisecond at least, so faster arrivals come in bunches.
+func (c *caller) arrive(ctx context.Context, p plan) {
+	var cycles []*caller
+	var running sync.WaitGroup
+	end, _ := ctx.Deadline()
+	for n, at := 0, time.Now(); at.Before(end); n, at = n+1, at.Add(time.Duration(mathrand.ExpFloat64()*1e9)/time.Duration(p.rate)) {
+		time.Sleep(time.Until(at))
+		one := &caller{client: c.client, steps: []step{{new(resource), c.steps[0].text, capacity}}}
+		cycles = append(cycles, one)
+		running.Go(func() { one.cycle(ctx, n, p) })
+	}
+	running.Wait()
+	for _, one := range cycles {
+		c.Cycles, c.err = c.Cycles+one.Cycles, errors.Join(c.err, one.err)
+		c.Waits, c.cycleTimes = append(c.Waits, one.Waits...), append(c.cycleTimes, one.cycleTimes...)
+	}
+}
+
+// cycle gives every contender the same contexts: a new one that can be cancelled to lock, and one that never ends to
+// unlock. Bench.java has the same cycle: change both or neither.
+func (c *caller) cycle(ctx context.Context, n int, p plan) {
+	r, asked := c.steps[n%len(c.steps)], time.Now()
+	end, _ := ctx.Deadline()
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for asked := time.Now(); asked.Before(end); asked = time.Now() {
-		r := c.turns[c.Cycles%len(c.turns)]
-		ctx, endCycle := p.cycleContext(ctx)
-		if p.fresh {
-			r.text += strconv.Itoa(c.Cycles)
-		}
-		unlock, err := c.client.lock(ctx, r.text)
-		answered := time.Now()
-		if !answered.Before(end) {
-			// A late grant goes unused: some peers give a lock up when ctx ends, so it could overlap the last hold.
-			c.Waits = append(c.Waits, end.Sub(asked))
-			if err == nil {
-				return unlock(context.Background())
-			}
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("lock: %w", err)
-		}
-		if r.used.Add(r.weight) > capacity {
-			c.Overlaps++
-		}
-		spin(answered, p.hold)
-		r.used.Add(-r.weight)
-		if err := unlock(context.Background()); err != nil {
-			return fmt.Errorf("unlock: %w", err)
-		}
-		if endCycle(); p.paced {
-			c.cycleTimes = append(c.cycleTimes, time.Since(asked))
-		}
-		c.Cycles++
-		c.Waits = append(c.Waits, answered.Sub(asked))
-		time.Sleep(p.pause)
-	}
-	return nil
-}
-
-func (p plan) cycleContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	if p.fresh {
-		return context.WithCancel(ctx)
+		r.text = strconv.Itoa(n) + r.text
 	}
-	return ctx, func() {}
+	unlock, err := c.client.lock(ctx, r.text)
+	answered := time.Now()
+	if !answered.Before(end) {
+		// A late grant goes unused: some peers give a lock up when ctx ends, so it could overlap the last hold.
+		if c.Waits = append(c.Waits, end.Sub(asked)); err == nil {
+			c.err = unlock(context.Background())
+		}
+		return
+	}
+	if err != nil {
+		c.err = fmt.Errorf("lock: %w", err)
+		return
+	}
+	if r.used.Add(r.weight) > capacity {
+		c.Overlaps++
+	}
+	spin(answered, p.hold)
+	r.used.Add(-r.weight)
+	if err := unlock(context.Background()); err != nil {
+		c.err = fmt.Errorf("unlock: %w", err)
+	}
+	if c.Cycles, c.Waits = c.Cycles+1, append(c.Waits, answered.Sub(asked)); p.paced {
+		c.cycleTimes = append(c.cycleTimes, time.Since(asked))
+	}
 }
 
 // spin stands for work. A sleep would not do: it lasts a millisecond when the process is idle, and less when it polls.

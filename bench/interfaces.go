@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/httpguard"
@@ -23,10 +22,6 @@ import (
 var (
 	httpGuards = []contender{
 		{"baton", "httpguard", subject, inGo(serving(guarded))},
-		{"bare", "TryLock and Unlock in the handler", peer, inGo(serving(bare))},
-	}
-	httpWindows = []contender{
-		{"baton", "httpguard with a Window", subject, inGo(serving(windowed))},
 		{"bare", "TryLock and Unlock in the handler", peer, inGo(serving(bare))},
 	}
 	commands = []contender{
@@ -46,11 +41,6 @@ var (
 
 func guarded(locks *baton.Client) http.Handler {
 	return httpguard.New(locks, func(r *http.Request) (string, error) { return r.URL.Path, nil }, quiet)(idle)
-}
-
-// windowed gives each request a new key, since it would refuse an old one.
-func windowed(locks *baton.Client) http.Handler {
-	return httpguard.New(locks, func(*http.Request) (string, error) { return rand.Text(), nil }, quiet, httpguard.Window(time.Minute))(idle)
 }
 
 func bare(locks *baton.Client) http.Handler {

@@ -63,7 +63,7 @@ func (f *javaFleet) collectGarbage() error {
 
 func (f *javaFleet) drive(p plan) (sample, error) {
 	request := fmt.Sprintf("drive %d %d %d", p.duration, p.hold, p.pause)
-	for _, names := range p.turns {
+	for _, names := range p.steps {
 		request += " " + strings.Join(names, ",")
 	}
 	tallies, err := ask[[]tally](f.jvm, request, p.duration)

@@ -63,7 +63,7 @@ func TestJavaCycle(t *testing.T) {
 		if err := server.Client().HSet(t.Context(), "taken", "another:1", 1).Err(); err != nil {
 			t.Fatal(err)
 		}
-		f, p := launch(t, "RLock", here), plan{duration: 200 * time.Millisecond, turns: [][]string{{"taken"}}}
+		f, p := launch(t, "RLock", here), plan{duration: 200 * time.Millisecond, steps: [][]string{{"taken"}}}
 		testenv.Eventually(t, time.Minute, "one pending wait of most of the run", func() bool {
 			s := mustDrive(t, f, p)
 			return slices.Equal(s.cycles, []int{0}) && len(s.waits) == 1 && s.waits[0] > p.duration/2 && s.waits[0] <= p.duration

@@ -76,11 +76,11 @@ func run(env testenv.T, c *config) error {
 	java := &jvm{env: env}
 	var lines []summary
 	for _, r := range chosen {
-		results, limit, err := runRow(env, c, java, r)
+		results, err := runRow(env, c, java, r)
 		if err != nil {
 			return err
 		}
-		lines = append(lines, summarise(r, results, limit)...)
+		lines = append(lines, summarise(r, results)...)
 	}
 	writeSummary(os.Stdout, lines)
 	if c.chart == "" {
@@ -97,8 +97,7 @@ type rowEnv struct {
 
 func (e *rowEnv) Cleanup(f func()) { e.cleanups.Cleanup(f) }
 
-// runRow also returns the cycles a second that the hold and one round trip allow, or zero if it cannot tell.
-func runRow(env testenv.T, c *config, java *jvm, r row) (results []result, limit float64, err error) {
+func runRow(env testenv.T, c *config, java *jvm, r row) (results []result, err error) {
 	servers := &rowEnv{T: env}
 	env.Cleanup(servers.cleanups.Close)
 	defer servers.cleanups.Close()
@@ -106,7 +105,11 @@ func runRow(env testenv.T, c *config, java *jvm, r row) (results []result, limit
 	// Each contender has its own servers, so that none pays for the keys or tracking tables that another leaves.
 	var deployments []deployment
 	for _, entrant := range r.contenders {
-		d := r.deploy(servers)
+		deploy := r.deploy
+		if entrant.role == local {
+			deploy = directory
+		}
+		d := deploy(servers)
 		d.scratch = servers.TempDir()
 		deployments = append(deployments, d)
 		results = append(results, result{contender: entrant})
@@ -114,7 +117,7 @@ func runRow(env testenv.T, c *config, java *jvm, r row) (results []result, limit
 	env.Logf("%s: warm-up", r.name)
 	for i, entrant := range r.contenders {
 		if err := warmUp(entrant, java, deployments[i], r.work, c.jitLimit); err != nil {
-			return nil, 0, fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
+			return nil, fmt.Errorf("%s in row %s: warm-up: %w", entrant.name, r.name, err)
 		}
 	}
 	rounds, duration := c.rounds, c.duration
@@ -127,19 +130,14 @@ func runRow(env testenv.T, c *config, java *jvm, r row) (results []result, limit
 			i := (turn + round) % len(results)
 			s, err := measure(r.contenders[i], java, deployments[i], r.work, duration)
 			if err != nil {
-				return nil, 0, fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
+				return nil, fmt.Errorf("%s in row %s: %w", r.contenders[i].name, r.name, err)
 			}
 			results[i].samples = append(results[i].samples, s)
 		}
 	}
 	fmt.Printf("\n### %s\n\n%s.\n", r.title, deployments[0].title)
 	report(os.Stdout, r.targets, results)
-	if r.work.hold > 0 && len(deployments[0].redises) > 0 {
-		var roundTrip time.Duration
-		roundTrip, err = deployments[0].ping()
-		limit = 1 / (r.work.hold + roundTrip).Seconds()
-	}
-	return results, limit, err
+	return results, nil
 }
 
 // choose returns the rows and contenders that the flags select. A row that is left with no contender is dropped.

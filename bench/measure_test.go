@@ -22,12 +22,15 @@ func TestLockThatExcludesNobodyIsCaught(t *testing.T) {
 
 func TestStarvedCallersCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		served := client{lock: func(context.Context, string) (unlockFunc, error) { return unlockNothing, nil }}
+		served := client{lock: func(context.Context, string) (unlockFunc, error) {
+			time.Sleep(99 * time.Millisecond)
+			return unlockNothing, nil
+		}}
 		starved := client{lock: func(ctx context.Context, _ string) (unlockFunc, error) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}}
-		w := workload{clients: 2, callersEach: 1, names: distinctNames, pause: 100 * time.Millisecond}
+		w := workload{clients: 2, callersEach: 1, names: distinctNames}
 		s, err := drive([]client{served, starved}, w.plan(time.Second))
 		if err != nil {
 			t.Fatal(err)

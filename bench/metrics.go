@@ -11,6 +11,7 @@ import (
 type sample struct {
 	duration   time.Duration
 	cycles     []int           // by caller, those that never got the lock included
+	clientOf   []int           // by caller; nil for Java
 	waits      []time.Duration // sorted; a wait still pending at the end counts for as long as it had lasted
 	overlaps   int
 	cycleTimes []time.Duration // sorted; of paced work
@@ -53,10 +54,10 @@ var (
 	scriptTime      = &metric{"Scripts and INFO, µs/cycle", false, 1, func(s sample) float64 { return s.scriptTime.Seconds() * 1e6 / s.totalCycles() }}
 	roundTrips      = &metric{"Round trips/cycle", false, 2, func(s sample) float64 { return s.roundTrips / s.totalCycles() }}
 	p99Wait         = &metric{"p99 wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 99).Seconds() * 1e3 }}
-	longestWait     = &metric{"Longest wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 100).Seconds() * 1e3 }}
-	fairness        = &metric{"Jain fairness", true, 3, func(s sample) float64 { return jain(s.cycles) }}
+	medianWait      = &metric{"Median wait, ms", false, 2, func(s sample) float64 { return percentile(s.waits, 50).Seconds() * 1e3 }}
+	fairness        = &metric{"Jain fairness", true, 3, sample.fairness}
 
-	metrics = []*metric{cyclesPerSecond, serverCPU, scriptTime, roundTrips, p99Wait, longestWait, fairness}
+	metrics = []*metric{cyclesPerSecond, serverCPU, scriptTime, roundTrips, medianWait, p99Wait, fairness}
 )
 
 func (s sample) speed() float64 {
@@ -64,6 +65,25 @@ func (s sample) speed() float64 {
 		return 1 / percentile(s.cycleTimes, 50).Seconds()
 	}
 	return s.totalCycles() / s.duration.Seconds()
+}
+
+// fairness is the lower of that across callers, and that across clients of a caller's mean share.
+func (s sample) fairness() float64 {
+	var byCaller, byClient []float64
+	cycles, callers := map[int]float64{}, map[int]float64{}
+	for i, n := range s.cycles {
+		if byCaller = append(byCaller, float64(n)); s.clientOf != nil {
+			cycles[s.clientOf[i]] += float64(n)
+			callers[s.clientOf[i]]++
+		}
+	}
+	if s.clientOf == nil {
+		return jain(byCaller)
+	}
+	for client := range cycles {
+		byClient = append(byClient, cycles[client]/callers[client])
+	}
+	return min(jain(byCaller), jain(byClient))
 }
 
 func (s sample) totalCycles() float64 {
@@ -111,11 +131,11 @@ func percentile(sorted []time.Duration, percent int) time.Duration {
 }
 
 // jain is 1 when all shares are equal, and 1/n when one of n has everything.
-func jain(shares []int) float64 {
+func jain(shares []float64) float64 {
 	var sum, squares float64
 	for _, share := range shares {
-		sum += float64(share)
-		squares += float64(share) * float64(share)
+		sum += share
+		squares += share * share
 	}
 	return sum * sum / (float64(len(shares)) * squares)
 }

@@ -26,148 +26,120 @@ type target struct {
 }
 
 var (
-	distinct  = workload{clients: 1, callersEach: 256, names: distinctNames}
-	contended = workload{clients: 8, callersEach: 8, names: oneName, hold: 200 * time.Microsecond, pause: time.Millisecond}
-	crowded   = workload{clients: 8, callersEach: 32, names: oneName, hold: contended.hold, pause: contended.pause, stretch: 6}
-	many      = workload{clients: 1, callersEach: 64, names: distinctNames}
-	single    = workload{clients: 1, callersEach: 1, names: oneName}
+	distinct  = workload{clients: 1, callersEach: 256, names: distinctNames, fresh: true}
+	many      = workload{clients: 1, callersEach: 64, names: distinctNames, fresh: true}
+	single    = workload{clients: 1, callersEach: 1, names: distinctNames, fresh: true}
+	contended = workload{clients: 8, callersEach: 8, names: oneName, hold: 200 * time.Microsecond, pause: time.Millisecond, stretch: 2}
 )
 
 const (
-	distinctTitle  = "256 callers, distinct names"
-	contendedTitle = "One name, 8 clients x 8 callers, hold 200 µs, pause 1 ms"
-	crowdedTitle   = "One name, 8 clients x 32 callers, hold 200 µs, pause 1 ms"
+	distinctTitle  = "256 callers, new names"
+	contendedTitle = "One name, 8 clients x 8 callers, hold 200 µs"
 	singleTitle    = "One caller"
 )
 
 // timesTheBestPeer is a target for throughput alone.
 func timesTheBestPeer(ratio float64) []target { return []target{{cyclesPerSecond, ratio, true}} }
 
-var twice, level, nearlyLevel = timesTheBestPeer(2), timesTheBestPeer(0.95), timesTheBestPeer(0.9)
+var (
+	twice, level, nearlyLevel = timesTheBestPeer(2), timesTheBestPeer(0.95), timesTheBestPeer(0.9)
+	fair                      = target{fairness, 0.99, false}
+	twiceAndFair              = []target{twice[0], fair}
+)
 
 func (w workload) with(change func(*workload)) workload {
 	change(&w)
 	return w
 }
 
-// distinctRow and contendedRow vary the number of callers.
-func distinctRow(prefix, where string, deploy func(testenv.T) deployment, contenders []contender, callers int) row {
-	r := row{fmt.Sprint(prefix, "-", callers), fmt.Sprintf("%s%d callers, distinct names", where, callers), deploy, contenders,
-		distinct.with(func(w *workload) { w.callersEach = callers }), level}
+// distinctRow varies the number of callers.
+func distinctRow(prefix, where string, deploy func(testenv.T) deployment, contenders []contender, callers int, targets []target) row {
+	r := row{fmt.Sprint(prefix, "-", callers), fmt.Sprintf("%s%d callers, new names", where, callers), deploy, contenders,
+		distinct.with(func(w *workload) { w.callersEach = callers }), targets}
 	if callers == 1 {
 		r.title = where + singleTitle
-	} else if callers >= 256 {
-		r.targets = twice
 	}
 	return r
 }
 
-func contendedRow(prefix, where string, deploy func(testenv.T) deployment, contenders []contender, callers int) row {
-	return row{fmt.Sprint(prefix, "-contended-", callers), fmt.Sprintf("%sOne name, %d callers, hold 200 µs, pause 1 ms", where, callers), deploy, contenders,
-		contended.with(func(w *workload) {
-			w.clients, w.callersEach, w.stretch = min(callers, 8), max(callers/8, 1), 1+callers/512
-		}), twice}
-}
-
-var rows = slices.Concat(headlineRows, ordinaryRows(), redisRows(), featureRows, otherStoreRows)
+var rows = slices.Concat(headlineRows, hotRows, ordinaryRows(), loadRows, featureRows, otherStoreRows)
 
 var headlineRows = []row{
-	{"distinct", distinctTitle, oneRedis, redisMutexes, distinct, []target{{cyclesPerSecond, 2, true}, {serverCPU, 0.6, true}}},
-	{
-		"contended", contendedTitle, oneRedis, redisMutexes, contended,
-		[]target{{cyclesPerSecond, 2, true}, {p99Wait, 0.2, true}, {fairness, 0.99, false}},
-	},
-	{"single", singleTitle, oneRedis, redisMutexes, single, []target{{cyclesPerSecond, 0.9, true}, {roundTrips, 2, false}}},
+	{"distinct", distinctTitle, oneRedis, redisMutexes, distinct, []target{twice[0], {serverCPU, 0.6, true}}},
+	{"contended", contendedTitle, oneRedis, hot(redisMutexes), contended, twiceAndFair},
+	{"single", singleTitle, oneRedis, redisMutexes, single, []target{nearlyLevel[0], {roundTrips, 2, false}}},
 }
 
-// ordinaryRows are traffic as most programs have it: paced or over an uneven link, with a new name each time.
-func ordinaryRows() []row {
-	const title = "One cycle every 10 ms"
-	paced := single.with(func(w *workload) { w.pause, w.fresh, w.paced, w.stretch = 10*time.Millisecond, true, true, 4 })
-	rows := []row{
-		{"paced", title, oneRedis, goMutexes, paced, nearlyLevel},
-		{"paced-lru", "With volatile-lru: " + title, evictingRedis, goMutexes, paced, nearlyLevel},
-		{"paced-cluster", "Cluster: " + title, redisCluster, goMutexes, paced, nearlyLevel},
-	}
-	for _, callers := range []int{8, 24, 48} {
-		r := distinctRow("jitter", "2 ms away with jitter: ", behind(oneRedis, time.Millisecond), goMutexes, callers)
-		r.work.fresh, r.work.stretch, r.targets = true, 2, []target{{cyclesPerSecond, 0.95, true}, {p99Wait, 1.3, true}}
-		rows = append(rows, r)
-	}
-	for _, callers := range []int{256, 4096} {
-		r := distinctRow("fresh-cluster", "Cluster, new names: ", redisCluster, goMutexes, callers)
-		r.work.fresh, r.targets = true, timesTheBestPeer(1)
-		rows = append(rows, r)
-	}
-	r := distinctRow("fresh", "New names: ", oneRedis, goMutexes, 256)
-	r.work.fresh = true
-	return append(rows, r)
+// hotRows are many callers on one name.
+var hotRows = []row{
+	{"hot-brief", "One name, 4 clients x 12 callers, no hold", oneRedis, hot(goMutexes), contended.with(func(w *workload) {
+		w.clients, w.callersEach, w.hold = 4, 12, 0
+	}), twiceAndFair},
+	{"hot-unequal", "One name, clients of 4, 12, 20 and 28 callers, hold 200 µs", oneRedis, hot(goMutexes), contended.with(func(w *workload) {
+		w.clients, w.callersEach, w.unequal = 4, 16, true
+	}), twiceAndFair},
+	{"hot-alone", "One name, 8 clients x 1 caller, hold 200 µs", oneRedis, hot(goMutexes), contended.with(func(w *workload) { w.callersEach = 1 }), []target{fair}},
+	{"hot-crowded", "One name, 8 clients x 128 callers, hold 200 µs", oneRedis, hot(goMutexes), contended.with(func(w *workload) { w.callersEach, w.stretch = 128, 8 }), twice},
+	{"hot-far", "2 ms away with jitter: One name, 4 clients x 16 callers, hold 200 µs", jittery, hot(goMutexes), contended.with(func(w *workload) {
+		w.clients, w.callersEach, w.stretch = 4, 16, 4
+	}), []target{{cyclesPerSecond, 5, true}, {p99Wait, 0.1, true}, fair}},
+	{"hot-replica", "With a replica: " + contendedTitle, replicatedRedis, hot(replicatedMutexes), contended, twiceAndFair},
+	{"hot-cluster", "Cluster: " + contendedTitle, redisCluster, hot(goMutexes), contended, twiceAndFair},
+	{"hot-zk", "ZooKeeper: " + contendedTitle, oneZooKeeper, hot(zooKeeperMutexes), contended.with(func(w *workload) { w.stretch = 4 }), twiceAndFair},
+	{"hot-quorum", "Quorum: " + contendedTitle, threeRedises, hot(quorumMutexes), contended, twice},
+	{"hot-files", "Files: " + contendedTitle, directory, hot(fileMutexes), contended, []target{fair}},
 }
 
-func redisRows() (rows []row) {
-	for _, callers := range []int{4, 16, 64, 1024, 4096} {
-		rows = append(rows, distinctRow("near", "", oneRedis, goMutexes, callers))
+// ordinaryRows are traffic as most programs have it: arrivals that do not wait for each other, or an uneven link.
+func ordinaryRows() (rows []row) {
+	arriving := func(rate int) workload {
+		return single.with(func(w *workload) { w.rate, w.paced, w.stretch = rate, true, max(400/rate, 1) })
 	}
-	for _, callers := range []int{4, 1024} {
-		rows = append(rows, contendedRow("near", "", oneRedis, goMutexes, callers))
+	for _, rate := range []int{100, 1000, 10_000} {
+		rows = append(rows, row{fmt.Sprint("open-", rate), fmt.Sprint(rate, " arrivals a second"), oneRedis, goMutexes, arriving(rate), nearlyLevel})
 	}
 	rows = append(rows,
-		row{"near-long", "256 callers, distinct names of 1,000 bytes", oneRedis, goMutexes, distinct.with(func(w *workload) { w.nameLength = 1000 }), twice},
-		row{"near-skewed", "256 callers, a fifth of the cycles on 8 hot names", oneRedis, goMutexes, distinct.with(func(w *workload) { w.names = skewedNames }), level})
-	for _, place := range []struct {
-		prefix, where string
-		deploy        func(testenv.T) deployment
-		contenders    []contender
-		callers       []int
-	}{
-		{"far", "2 ms away: ", distant(oneRedis), goMutexes, []int{1, 256, 4096}},
-		{"replica", "With a replica: ", replicatedRedis, replicatedMutexes, []int{1, 256}},
-		{"cluster", "Cluster: ", redisCluster, goMutexes, []int{1, 256}},
-	} {
-		for _, callers := range place.callers {
-			rows = append(rows, distinctRow(place.prefix, place.where, place.deploy, place.contenders, callers))
-		}
-		rows = append(rows, contendedRow(place.prefix, place.where, place.deploy, place.contenders, 64))
+		row{"open-lru", "With volatile-lru: 100 arrivals a second", evictingRedis, goMutexes, arriving(100), nearlyLevel},
+		row{"open-cluster", "Cluster: 100 arrivals a second", redisCluster, goMutexes, arriving(100), nearlyLevel},
+		row{"open-far", "2 ms away with jitter: 1000 arrivals a second", jittery, goMutexes, arriving(1000), level})
+	for _, callers := range []int{8, 48, 1024} {
+		r := distinctRow("jitter", "2 ms away with jitter: ", jittery, goMutexes, callers, []target{level[0], {p99Wait, 1.3, true}})
+		r.work.stretch = 2
+		rows = append(rows, r)
 	}
 	return rows
 }
 
+var loadRows = []row{
+	distinctRow("near", "", oneRedis, goMutexes, 4, level),
+	distinctRow("near", "", oneRedis, goMutexes, 64, level),
+	distinctRow("near", "", oneRedis, goMutexes, 4096, twice),
+	{"near-skewed", "256 callers, a fifth of the cycles on 8 hot names", oneRedis, goMutexes, distinct.with(func(w *workload) { w.names, w.fresh = skewedNames, false }), level},
+	distinctRow("replica", "With a replica: ", replicatedRedis, replicatedMutexes, 1, level),
+	distinctRow("replica", "With a replica: ", replicatedRedis, replicatedMutexes, 256, twice),
+	distinctRow("cluster", "Cluster: ", redisCluster, goMutexes, 256, timesTheBestPeer(1)),
+	distinctRow("cluster", "Cluster: ", redisCluster, goMutexes, 4096, timesTheBestPeer(1)),
+}
+
 // The rows for modes hold for no time: two cores could not run many spinning holders at once.
 var featureRows = []row{
-	{"read-write", "One name, 64 callers, 90% reads, pause 1 ms", oneRedis, readWriteLocks, contended.with(func(w *workload) {
+	{"read-write", "One name, 64 callers, 90% reads", oneRedis, readWriteLocks, contended.with(func(w *workload) {
 		w.hold, w.modes = 0, append(slices.Repeat([]mode{reading}, 9), writing)
 	}), twice},
-	{"semaphore", "10 permits, 64 callers, pause 1 ms", oneRedis, semaphores, contended.with(func(w *workload) { w.hold, w.modes = 0, []mode{onePermit} }), twice},
+	{"semaphore", "10 permits, 64 callers", oneRedis, semaphores, contended.with(func(w *workload) { w.hold, w.modes = 0, []mode{onePermit} }), twice},
 	{"lock-all", "64 callers, 4 names at a time", oneRedis, groupLocks, many, level},
-	{"readers", "64 callers, each reading a name of its own", oneRedis, readWriteLocks, many.with(func(w *workload) { w.modes = []mode{reading} }), level},
-	{"ttl", "64 callers, TryLock with a TTL", oneRedis, ttlLocks, many, level},
-	{"refused", "64 callers, each refused one name that is held", oneRedis, refusers(1), many, level},
-	{"refused-many", "64 callers, each refused one of 1,000 names that are held", oneRedis, refusers(1000), many, level},
-	{"extend", "64 callers, who extend each hold", oneRedis, extenders, many, level},
-	{"reentrant", "64 callers, who enter each hold again", oneRedis, reentrants, many, level},
-	{"downgrade", "64 callers, who downgrade each hold", oneRedis, downgraders, many, level},
-	{"lead", "64 callers, each a leader for one term", oneRedis, leaders, many, nil},
-	{"inspect", "64 callers, who inspect a lock", oneRedis, inspectors, many, nil},
-	{"http-1", "httpguard: one client", oneRedis, httpGuards, single, nearlyLevel},
+	{"refused", "64 callers, each refused one of 1,000 names that are held", oneRedis, refusers(1000), many, level},
+	{"extend", "64 callers, who extend a TTL hold", oneRedis, extenders, many, level},
 	{"http-64", "httpguard: 64 clients", oneRedis, httpGuards, many, nearlyLevel},
-	{"http-window", "httpguard: 64 clients, with a Window", oneRedis, httpWindows, many, nil},
 	{"command", "baton run on files, with the command true", directory, commands, single, timesTheBestPeer(0.33)},
 	{"script", "baton acquire and baton release, on Redis", oneRedis, scripts, single, level},
 }
 
 var otherStoreRows = []row{
 	{"memory", "Memory: " + singleTitle, directory, memoryMutexes, single, nil},
-	{"file-single", "Files: " + singleTitle, directory, fileMutexes, single, nil},
-	{"file-contended", "Files: " + contendedTitle, directory, fileMutexes, contended, nil},
-
-	{"quorum-distinct", "Quorum: " + distinctTitle, threeRedises, quorumMutexes, distinct, twice},
-	{"quorum-contended", "Quorum: " + contendedTitle, threeRedises, quorumMutexes, contended, twice},
-	{"quorum-single", "Quorum: " + singleTitle, threeRedises, quorumMutexes, single, nearlyLevel},
-
-	distinctRow("zk", "ZooKeeper: ", oneZooKeeper, zooKeeperMutexes, 16),
-	distinctRow("zk-far", "ZooKeeper, 2 ms away: ", distant(oneZooKeeper), zooKeeperMutexes, 16),
-	{"zk-distinct", "ZooKeeper: " + distinctTitle, oneZooKeeper, zooKeeperMutexes, distinct, twice},
-	{"zk-contended", "ZooKeeper: " + contendedTitle, oneZooKeeper, zooKeeperMutexes, contended, twice},
-	{"zk-crowded", "ZooKeeper: " + crowdedTitle, oneZooKeeper, zooKeeperMutexes, crowded, twice},
-	{"zk-single", "ZooKeeper: " + singleTitle, oneZooKeeper, zooKeeperMutexes, single, nearlyLevel},
+	{"file-single", "Files: " + singleTitle, directory, fileMutexes, single.with(func(w *workload) { w.fresh = false }), nil},
+	distinctRow("quorum", "Quorum: ", threeRedises, quorumMutexes, 1, nearlyLevel),
+	distinctRow("quorum", "Quorum: ", threeRedises, quorumMutexes, 256, twice),
+	distinctRow("zk", "ZooKeeper: ", oneZooKeeper, zooKeeperMutexes, 1, nearlyLevel),
+	distinctRow("zk", "ZooKeeper: ", oneZooKeeper, zooKeeperMutexes, 256, twice),
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 )
 
-// nearLimit is the share of a contended row's limit that counts as meeting its target.
+// nearLimit is the share of the rate of a lock inside one process that counts as meeting its target.
 const nearLimit = 0.85
 
 // summary is a row's throughput in one line.
@@ -17,14 +17,14 @@ type summary struct {
 	title, peer        string
 	own, best, fastest float64 // fastest includes the reckless
 	target             float64 // zero if there is none
-	limit              float64 // that the hold and one round trip set; zero if there is none
+	limit              float64 // of a lock inside one process; zero if the row has none
 }
 
 func (s summary) ratio() float64 { return s.own / s.best }
 
 // summarise returns nothing if the row ran without the subject or without a peer.
-func summarise(r row, results []result, limit float64) []summary {
-	s := summary{title: r.title, limit: limit}
+func summarise(r row, results []result) []summary {
+	s := summary{title: r.title}
 	for _, res := range results {
 		rate := cyclesPerSecond.median(res.samples)
 		switch role := res.contender.role; {
@@ -32,6 +32,8 @@ func summarise(r row, results []result, limit float64) []summary {
 			s.own = rate
 		case role == peer && rate > s.best:
 			s.best, s.peer, s.fastest = rate, res.contender.name, max(s.fastest, rate)
+		case role == local:
+			s.limit = rate
 		case role == reckless:
 			s.fastest = max(s.fastest, rate)
 		}
@@ -47,7 +49,7 @@ func summarise(r row, results []result, limit float64) []summary {
 
 func writeSummary(out io.Writer, lines []summary) {
 	fmt.Fprintln(out, "\n### Summary, in cycles a second")
-	writeHeader(out, "Work", "baton", "Best peer", "Ratio", "Of the limit", "Target")
+	writeHeader(out, "Work", "baton", "Best peer", "Ratio", "Of a mutex", "Target")
 	for _, s := range lines {
 		ratio, share, target := fmt.Sprintf("%.2fx", s.ratio()), unknown, unknown
 		if s.fastest > s.best {

@@ -14,6 +14,7 @@ import java.util.Scanner;
 import java.util.StringJoiner;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
@@ -117,25 +118,6 @@ public final class Bench {
       case "RReadWriteLock" -> redisson(settings, (client, turn) -> {
         var both = client.getReadWriteLock(name(turn));
         return leased(turn.endsWith(READING) ? both.readLock() : both.writeLock(), settings);
-      });
-      case "Reentered" -> redisson(settings, (client, name) -> {
-        Lock once = leased(client.getLock(name), settings);
-        return new Lock(millis -> once.acquire().within(millis) && once.acquire().within(millis), () -> {
-          once.release().run();
-          once.release().run();
-        });
-      });
-      case "Downgraded" -> redisson(settings, (client, name) -> {
-        var both = client.getReadWriteLock(name);
-        Lock write = leased(both.writeLock(), settings);
-        Lock read = leased(both.readLock(), settings);
-        return new Lock(millis -> {
-          if (!write.acquire().within(millis) || !read.acquire().within(millis)) {
-            return false;
-          }
-          write.release().run();
-          return true;
-        }, read.release());
       });
       case "RPermitExpirableSemaphore" -> redisson(settings, (client, turn) -> {
         var semaphore = client.getPermitExpirableSemaphore(name(turn));
@@ -258,7 +240,7 @@ public final class Bench {
       turn.lock().release().run();
       cycles++;
       waits.add(answered - asked);
-      sleep(pause);
+      sleep(pause / 2 + (long) (pause * ThreadLocalRandom.current().nextDouble()));
     }
 
     String tally() {
