@@ -36,12 +36,12 @@ func (k *cohort) gathers(now time.Time) bool {
 // hasRivals reports whether other clients wanted the lock around the cohort's last hold.
 func (k *cohort) hasRivals() bool { return k.released.Sub(k.rivalSeen) < brief }
 
-// gather adds m to the next run. That waits as long as the store's queue last took, so
+// gather adds m to the next run. That waits about as long as the store's queue last took, so
 // the queue does not run dry meanwhile, and every client's callers are delayed alike.
 func (s *Session) gather(m *member) {
 	k := m.cohort
 	if k.gathering == nil {
-		window := min(k.lastWait, maxGather)
+		window := min(k.lastWait*4/3, maxGather)
 		window -= rand.N(window/2 + 1) // or two clients whose runs have got mixed would mix again
 		r := &run{due: m.asked.Add(window), joined: make(chan struct{})}
 		r.timer = time.AfterFunc(window, func() {

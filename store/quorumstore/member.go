@@ -142,7 +142,7 @@ func (m *member) acquire(c driver.Claim, queue bool) (status driver.Status, err 
 		return status, errSpoiled
 	}
 	err = m.do(func() (err error) {
-		status, err = m.Acquire(context.Background(), c, queue)
+		status, err = m.Vote(context.Background(), c, queue)
 		return err
 	})
 	pause := status.Pause

@@ -23,6 +23,8 @@ type action string
 const (
 	try           action = "acquire "
 	wait          action = "acquire ,queue"
+	tryAligned    action = "acquire ,aligned"
+	waitAligned   action = "acquire ,queue,aligned"
 	release       action = "release "
 	releaseUnsure action = "release ,unsure"
 	abandon       action = "release ,unused"
@@ -36,7 +38,8 @@ const (
 	inspect       action = "inspect "
 )
 
-func (a action) acquires() bool { return a == try || a == wait }
+func (a action) acquires() bool { return strings.HasPrefix(string(a), string(try)) }
+func (a action) queues() bool { return strings.HasPrefix(string(a), string(wait)) }
 func (a action) releases() bool { return strings.HasPrefix(string(a), string(release)) }
 
 func releaseAction(how driver.Leave) action {

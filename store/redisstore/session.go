@@ -99,9 +99,17 @@ func (s *session) SetFence(ctx context.Context, c driver.Claim) error {
 func (s *session) Server() string { return s.only.view.Load().run() }
 
 func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
-	o := s.newOp(pick(queue, wait, try), &c)
+	return s.acquire(ctx, pick(queue, wait, try), &c)
+}
+
+func (s *session) Vote(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
+	return s.acquire(ctx, pick(queue, waitAligned, tryAligned), &c)
+}
+
+func (s *session) acquire(ctx context.Context, a action, c *driver.Claim) (driver.Status, error) {
+	o := s.newOp(a, c)
 	s.do(ctx, o)
-	return s.status(ctx, &c, o)
+	return s.status(ctx, c, o)
 }
 
 func (s *session) TryAll(ctx context.Context, batch []driver.Request) { s.acquireAll(ctx, try, batch) }
@@ -141,7 +149,7 @@ func (s *session) status(ctx context.Context, c *driver.Claim, o *op) (status dr
 	case o.code == "limit":
 		o.err = driver.LimitMismatch(c.Limit, int(o.rest.int(0)))
 	case o.code == "busy" || o.code == "foreign":
-		status = refusal(c.Name, o, o.action == wait && s.await(ctx, c.Name, o.code == "foreign"))
+		status = refusal(c.Name, o, o.action.queues() && s.await(ctx, c.Name, o.code == "foreign"))
 	}
 	return status, o.finish()
 }

@@ -7,8 +7,12 @@ if queues == count then
   return nil
 end
 local clock = call('TIME')
+local floor = clock[1] * 1000000 + clock[2]
+if string.find(ARGV[1], '^%a+ %S*,aligned') then -- so that the servers of a quorum draw alike
+  floor = floor - floor % 20000 + 20000
+end
 -- The names that are granted differ, so one fence serves them all.
-local fence = require('fence')(KEYS[1], clock[1] * 1000000 + clock[2])
+local fence = require('fence')(KEYS[1], floor)
 if not fence then
   return nil
 end

@@ -2,7 +2,7 @@
 -- it has the very same mode. The one behind that cannot fit if it follows a writer or is alike.
 -- The holders' lines are the requests, unless it is given others.
 local outcomes, lines = ...
-local complete, MAX_RUN = true, '64'
+local complete, PAGE, MAX_RUN = true, '8', 64
 local call, find, format, match, sub, KEYS, ARGV = redis.call, string.find, string.format, string.match, string.sub, KEYS, ARGV
 local WAITER_LIFE, HEARTBEAT = require('times')
 local count, clock = #ARGV - 2, call('TIME')
@@ -35,15 +35,18 @@ end
 -- Reserves fences for the waiters of a session that stand first. It returns what to add to the
 -- notification of the grant before them: a 1 if another session is next, or else 0, and their ids.
 local function reserve(queue, session)
-  local ids, rival = {}, 0
-  for i, record in ipairs(call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', '0', MAX_RUN)) do
-    local id, owner = match(record, '^%S+ (%S+) (%S+)')
-    if owner ~= session then
-      rival = 1
-      break
+  local ids, rival, page = {}, 0, nil
+  repeat -- most runs are short
+    page = call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', format('%d', #ids), PAGE)
+    for i = 1, #page do
+      local id, owner = match(page[i], '^%S+ (%S+) (%S+)')
+      if owner ~= session then
+        rival = 1
+        break
+      end
+      ids[#ids + 1] = id
     end
-    ids[i] = id
-  end
+  until rival == 1 or #page < PAGE + 0 or #ids >= MAX_RUN
   floor = require('fence')(KEYS[1], floor + #ids - 1) + 1
   return format(' %d %s', rival, table.concat(ids, ' '))
 end
