@@ -81,7 +81,7 @@ var hotRows = []row{
 	{"hot-alone", "One name, 8 clients x 1 caller, hold 200 µs", oneRedis, hot(goMutexes), contended.with(func(w *workload) { w.callersEach = 1 }), []target{fair}},
 	{"hot-crowded", "One name, 8 clients x 128 callers, hold 200 µs", oneRedis, hot(goMutexes), contended.with(func(w *workload) { w.callersEach, w.stretch = 128, 8 }), twice},
 	{"hot-far", "2 ms away with jitter: One name, 4 clients x 16 callers, hold 200 µs", jittery, hot(goMutexes), contended.with(func(w *workload) {
-		w.clients, w.callersEach, w.stretch = 4, 16, 4
+		w.clients, w.callersEach, w.stretch = 4, 16, 16
 	}), []target{{cyclesPerSecond, 5, true}, {p99Wait, 0.1, true}, fair}},
 	{"hot-replica", "With a replica: " + contendedTitle, replicatedRedis, hot(replicatedMutexes), contended, twiceAndFair},
 	{"hot-cluster", "Cluster: " + contendedTitle, redisCluster, hot(goMutexes), contended, twiceAndFair},

@@ -40,6 +40,12 @@ func (k *cohort) hasRivals() bool { return k.released.Sub(k.rivalSeen) < brief }
 // the queue does not run dry meanwhile, and every client's callers are delayed alike.
 func (s *Session) gather(m *member) {
 	k := m.cohort
+	m.shownTicket = k.lastTicket
+	if last := len(k.joining) - 1; k.gathering == nil && last >= 0 && !k.joining[last].sent && len(k.joining[last].members) < maxRun {
+		m.run = k.joining[last] // which still waits for the one before it
+		m.run.members = append(m.run.members, m)
+		return
+	}
 	if k.gathering == nil {
 		window := min(k.lastWait*4/3, maxGather)
 		window -= rand.N(window/2 + 1) // or two clients whose runs have got mixed would mix again
@@ -53,7 +59,7 @@ func (s *Session) gather(m *member) {
 		})
 		k.gathering = r
 	}
-	m.run, m.shownTicket = k.gathering, k.lastTicket
+	m.run = k.gathering
 	m.run.members = append(m.run.members, m)
 	s.sendIfDue(k, m.asked)
 }
