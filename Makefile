@@ -52,6 +52,8 @@ dist:
 servers:
 	@scripts/require.sh "$${BATON_TEST_REDIS_SERVER:-redis-server}" $(if $(BATON_TEST_REDIS_SERVER),,redis-server)
 	@scripts/require.sh /usr/share/zookeeper/bin/zkServer.sh zookeeper
+	@scripts/require.sh "$$(ls $${BATON_TEST_POSTGRES_BIN:-/usr/lib/postgresql/*/bin}/initdb 2>/dev/null | tail -1 | grep . || echo initdb)" postgresql
+	@scripts/require.sh /usr/sbin/pgbouncer pgbouncer
 
 java:
 	@scripts/require.sh javac default-jdk-headless

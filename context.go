@@ -143,7 +143,7 @@ func (c *Client) heldUnder(ctx context.Context, name string) *Hold {
 
 // holdOn searches holds that are in order of name.
 func holdOn(holds []*Hold, name string) *Hold {
-	if i, found := slices.BinarySearchFunc(holds, name, func(h *Hold, name string) int { return strings.Compare(h.name(), name) }); found {
+	if i, found := slices.BinarySearchFunc(holds, name, func(h *Hold, name string) int { return strings.Compare(h.Name(), name) }); found {
 		return holds[i]
 	}
 	return nil

@@ -76,7 +76,7 @@ func (g *Group) Unlock(ctx context.Context) error {
 		if last, err := h.leave(); last {
 			releases = append(releases, h.claim.beginRelease())
 		} else if err != nil {
-			errs = append(errs, failed("unlock", h.name(), err))
+			errs = append(errs, failed("unlock", h.Name(), err))
 		}
 	}
 	g.client.sendAll(ctx, releases)

@@ -112,7 +112,8 @@ func (h *Hold) Token() string {
 // known to be gone.
 func (h *Hold) Deadline() time.Time { return h.claim.lease.Deadline() }
 
-func (h *Hold) name() string { return h.claim.lease.Name() }
+// Name returns the name of the lock.
+func (h *Hold) Name() string { return h.claim.lease.Name() }
 
 // ended returns nil while the hold lasts, and then why it does not.
 func (h *Hold) ended() error {
@@ -134,14 +135,14 @@ func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 		err = resend.Do(ctx, func() error { return h.claim.lease.Extend(ctx, d) })
 		err = cmp.Or(h.ended(), err)
 	}
-	return failed("extend", h.name(), err)
+	return failed("extend", h.Name(), err)
 }
 
 // Downgrade makes an exclusive hold shared, with no gap, so that waiting readers
 // get in and no writer does. The context, fence and token stay. Even after an
 // error, the caller must not go on as the only holder.
 func (h *Hold) Downgrade(ctx context.Context) error {
-	return failed("downgrade", h.name(), h.downgrade(ctx))
+	return failed("downgrade", h.Name(), h.downgrade(ctx))
 }
 
 func (h *Hold) downgrade(ctx context.Context) error {

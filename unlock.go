@@ -34,7 +34,7 @@ func (h *Hold) Unlock(ctx context.Context) error {
 	if last {
 		err = h.claim.release(ctx)
 	}
-	return failed("unlock", h.name(), err)
+	return failed("unlock", h.Name(), err)
 }
 
 // leave ends h alone, unless it is the last hold on its claim.

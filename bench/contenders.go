@@ -35,7 +35,7 @@ const (
 	peer     role = iota // the subject is compared with the best of these
 	subject              // baton on default settings
 	variant              // baton on other settings: shown, and compared with nobody
-	reckless             // a peer that waits for no replica: it counts only as the fastest of all
+	reckless             // a peer that waits for no replica or disk: it counts only as the fastest of all
 	local                // a lock inside one process, which no distributed one can beat
 )
 

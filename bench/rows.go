@@ -86,6 +86,7 @@ var hotRows = []row{
 	{"hot-replica", "With a replica: " + contendedTitle, replicatedRedis, hot(replicatedMutexes), contended, twiceAndFair},
 	{"hot-cluster", "Cluster: " + contendedTitle, redisCluster, hot(goMutexes), contended, twiceAndFair},
 	{"hot-zk", "ZooKeeper: " + contendedTitle, oneZooKeeper, hot(zooKeeperMutexes), contended.with(func(w *workload) { w.stretch = 4 }), twiceAndFair},
+	{"hot-pg", "PostgreSQL: " + contendedTitle, onePostgres, hot(postgresMutexes), contended.with(func(w *workload) { w.stretch = 4 }), twiceAndFair},
 	{"hot-quorum", "Quorum: " + contendedTitle, threeRedises, hot(quorumMutexes), contended, twice},
 	{"hot-files", "Files: " + contendedTitle, directory, hot(fileMutexes), contended, []target{fair}},
 }
@@ -140,6 +141,9 @@ var otherStoreRows = []row{
 	{"file-single", "Files: " + singleTitle, directory, fileMutexes, single.with(func(w *workload) { w.fresh = false }), nil},
 	distinctRow("quorum", "Quorum: ", threeRedises, quorumMutexes, 1, nearlyLevel),
 	distinctRow("quorum", "Quorum: ", threeRedises, quorumMutexes, 256, twice),
+	distinctRow("pg", "PostgreSQL: ", onePostgres, postgresMutexes, 1, nearlyLevel),
+	distinctRow("pg", "PostgreSQL: ", onePostgres, postgresMutexes, 64, twice),
+	distinctRow("pg", "PostgreSQL: ", onePostgres, postgresMutexes, 256, twice),
 	distinctRow("zk", "ZooKeeper: ", oneZooKeeper, zooKeeperMutexes, 1, nearlyLevel),
 	distinctRow("zk", "ZooKeeper: ", oneZooKeeper, zooKeeperMutexes, 256, twice),
 }

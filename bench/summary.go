@@ -53,7 +53,7 @@ func writeSummary(out io.Writer, lines []summary) {
 	for _, s := range lines {
 		ratio, share, target := fmt.Sprintf("%.2fx", s.ratio()), unknown, unknown
 		if s.fastest > s.best {
-			ratio += fmt.Sprintf(" (%.2fx without WAIT)", s.own/s.fastest)
+			ratio += fmt.Sprintf(" (%.2fx of the fastest)", s.own/s.fastest)
 		}
 		if s.limit > 0 {
 			share = fmt.Sprintf("%.0f%%", 100*s.own/s.limit)

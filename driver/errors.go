@@ -28,6 +28,13 @@ func Unavailable(err error) error {
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 
+// NotSent makes an ErrUnavailable match ErrNotSent too, and keeps its text.
+func NotSent(err error) error { return notSent{err} }
+
+type notSent struct{ error }
+
+func (e notSent) Unwrap() []error { return []error{e.error, ErrNotSent} }
+
 // LimitMismatch is the error for a claim that disagrees with the claims ahead
 // of it on a semaphore's limit.
 func LimitMismatch(asked, inUse int) error {

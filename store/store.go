@@ -13,12 +13,13 @@ import (
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/store/filestore"
 	"github.com/batonlock/baton/store/memstore"
+	"github.com/batonlock/baton/store/pgstore"
 	"github.com/batonlock/baton/store/quorumstore"
 	"github.com/batonlock/baton/store/redisstore"
 	"github.com/batonlock/baton/store/zkstore"
 )
 
-const examples = "want local, file:///dir, mem://, zk://host/root or a Redis URL such as redis://host:6379"
+const examples = "want local, file:///dir, mem://, zk://host/root, postgres://host/db or a Redis URL such as redis://host:6379"
 
 // Open returns the store that the URL names:
 //
@@ -29,9 +30,10 @@ const examples = "want local, file:///dir, mem://, zk://host/root or a Redis URL
 //	                             Sentinel, Cluster and Unix sockets
 //	redis+quorum://h1,h2,h3      see [quorumstore.FromURL]
 //	zk://h1,h2,h3/root           see [zkstore.FromURL], also for TLS
+//	postgres://user@host/db      see [pgstore.FromURL]
 //
 // It reaches no server; a client connects on first use. An unknown parameter is
-// an error, and no error shows a password.
+// an error, if only then, and no error shows a password.
 func Open(ctx context.Context, rawURL string) (driver.Store, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -57,6 +59,8 @@ func Open(ctx context.Context, rawURL string) (driver.Store, error) {
 		return opened(quorumstore.FromURL(rawURL))
 	case "zk://", "zks://":
 		return opened(zkstore.FromURL(rawURL))
+	case "postgres://", "postgresql://":
+		return opened(pgstore.FromURL(rawURL))
 	case "":
 		return nil, errors.New("store: the URL has no scheme: " + examples)
 	default:

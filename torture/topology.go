@@ -32,6 +32,7 @@ var topologies = map[string]topology{
 	"quorum":     {[]driver.Mode{driver.Exclusive}, false, startQuorum},
 	"cluster":    {allModes, true, startCluster},
 	"redisson":   {[]driver.Mode{driver.Exclusive, driver.Shared}, false, startRedisson},
+	"postgres":   {allModes, true, startPostgres},
 	"zookeeper":  {allModes, true, startZooKeeper},
 }
 

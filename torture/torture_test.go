@@ -26,6 +26,7 @@ func TestShortRun(t *testing.T) {
 		"sentinel2":  "pause,kill,crash-lagging",
 		"cluster":    "pause,kill,crash,move-slot",
 		"quorum":     "pause,kill,crash,cut-server,cut-majority",
+		"postgres":   "pause,kill,crash,drop-reply",
 		"zookeeper":  "pause,kill,drop-reply,crash-leader,isolate-leader",
 	}
 	for name := range topologies {

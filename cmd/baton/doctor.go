@@ -19,6 +19,7 @@ import (
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/checkup"
+	"github.com/batonlock/baton/store/pgstore"
 )
 
 const (
@@ -28,7 +29,8 @@ const (
 )
 
 func newDoctorCommand(store *storeFlag) *cobra.Command {
-	return &cobra.Command{
+	var ddl bool
+	doctor := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check whether the store is fit for locks",
 		Long: `Check whether the store is fit for locks.
@@ -43,9 +45,19 @@ The exit status is 69 if locks would be refused, and 0 if there are only warning
 			if err != nil {
 				return err
 			}
-			return report(examine(cmd.Context(), opened))
+			if !ddl {
+				return report(examine(cmd.Context(), opened))
+			}
+			postgres, ok := opened.(*pgstore.Store)
+			if !ok {
+				return errors.New("--ddl is for a postgres:// store")
+			}
+			_, err = fmt.Print(postgres.DDL())
+			return outputExit(err)
 		},
 	}
+	doctor.Flags().BoolVar(&ddl, "ddl", false, "only print the SQL that creates baton's tables in PostgreSQL")
+	return doctor
 }
 
 // A sessionKeeper lets the doctor see the session that its client opens.

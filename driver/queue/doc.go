@@ -22,7 +22,8 @@
 //
 //  1. locks the row of the request's name, or notes its version;
 //  2. decodes the Queue, which is the zero Queue if there is no row;
-//  3. reads the store's clock, and only now, since it may have waited for the row;
+//  3. reads the store's clock, and only now, since it may have waited for the row,
+//     or else estimates it from below and sets [Reply.Lag];
 //  4. calls [Request.Apply];
 //  5. saves the Queue, or deletes the row if [Queue.Expiry] has come;
 //  6. once that is committed, delivers [Tx.Notices] and returns the [Reply].

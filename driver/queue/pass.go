@@ -58,7 +58,7 @@ func (q *Queue) checkNext(id string, isDone func(string) bool) error {
 
 func (tx *Tx) reserve(session string, next []driver.Claim) (r driver.Reservation) {
 	for i, w := range tx.Queue.waiters.list {
-		if i == len(next) || w.Claim.ID != next[i].ID {
+		if i == len(next) || w.Claim.ID != next[i].ID || tx.pause(&w.Claim) > 0 {
 			r.Rivals = w.Session != session
 			break
 		}

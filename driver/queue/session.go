@@ -39,6 +39,9 @@ type Reply struct {
 	// Err is what the session's caller gets. One that comes from Apply is an answer,
 	// such as ErrNotHeld, and the queue must be saved all the same.
 	Err error
+	// Lag is for a Backend that estimates the store's clock. It must be no less than how far
+	// Tx.Now was behind that clock when Update was called. Holds count for so much less.
+	Lag time.Duration
 
 	status           driver.Status
 	left             time.Duration // of a hold, on the store's clock
@@ -86,7 +89,7 @@ func (s *Session) acquire(c driver.Claim, wait bool) Request {
 func (r *Reply) acquired(sent time.Time) (driver.Status, error) {
 	status := r.status
 	if status.Fence != 0 {
-		status.Until = sent.Add(r.left)
+		status.Until = sent.Add(r.left - r.Lag)
 	}
 	return status, r.Err
 }
@@ -125,7 +128,7 @@ func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
 	sent := time.Now()
 	for i, reply := range s.backend.Update(ctx, requests) {
 		if batch[i].Err = reply.Err; reply.Err == nil {
-			batch[i].Until = sent.Add(reply.left)
+			batch[i].Until = sent.Add(reply.left - reply.Lag)
 		}
 	}
 }
@@ -160,7 +163,7 @@ func (s *Session) Pass(ctx context.Context, p driver.Pass) (driver.Reservation, 
 	if reply.Err != nil {
 		return driver.Reservation{}, reply.Err
 	}
-	reply.reservation.Until = sent.Add(driver.WaiterLife)
+	reply.reservation.Until = sent.Add(driver.WaiterLife - reply.Lag)
 	return *reply.reservation, nil
 }
 

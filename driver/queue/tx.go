@@ -28,6 +28,10 @@ type Tx struct {
 	// NoLateRequests says that a request is never applied after a later one of its
 	// session, even if its call has failed. No tombstones are then kept.
 	NoLateRequests bool
+	// Pause, if set, returns for how much longer the store cannot grant the claim, as after a
+	// failover that may have lost a hold. PauseReason is as in [driver.Status].
+	Pause       func(*driver.Claim) time.Duration
+	PauseReason string
 
 	// Notices are what the steps have to tell, once the queue is saved. There are
 	// none unless a claim waits, or a hold is ended from outside.
@@ -55,7 +59,7 @@ func (tx *Tx) Acquire(session string, c driver.Claim, wait bool) (driver.Status,
 	}
 	q.Name = c.Name
 	if q.holder(c.ID) == nil {
-		if q.waiters.first() != nil || !q.fits(&c) {
+		if q.waiters.first() != nil || !q.fits(&c) || tx.pause(&c) > 0 {
 			return tx.refuse(session, c, wait)
 		}
 		tx.grant(Record{Claim: c, Session: session, Deadline: tx.Now.Add(c.Life)})
@@ -83,6 +87,10 @@ func (tx *Tx) refuse(session string, c driver.Claim, wait bool) (status driver.S
 	for i := range min(len(q.Holders), holdersShown) {
 		status.Holders = append(status.Holders, q.Holders[i].entry(tx.Now))
 	}
+	pause := tx.pause(&c)
+	if pause > 0 && len(q.Holders) == 0 {
+		status.Pause, status.PauseReason = pause, tx.PauseReason
+	}
 	if !wait {
 		return status, nil
 	}
@@ -93,6 +101,8 @@ func (tx *Tx) refuse(session string, c driver.Claim, wait bool) (status driver.S
 	status.Ticket, status.Recheck = w.Ticket, driver.Heartbeat
 	if len(q.Holders) > 0 {
 		status.Recheck = min(status.Recheck, q.nextEnd().Sub(tx.Now)) // a lapse sends no notice
+	} else if pause > 0 {
+		status.Recheck = min(status.Recheck, pause)
 	}
 	return status, nil
 }
@@ -195,7 +205,7 @@ func (tx *Tx) begin() outlook {
 func (tx *Tx) finish(before outlook, answered string) {
 	tx.settle()
 	first := tx.Queue.waiters.first()
-	if first == nil || first.Claim.ID == answered {
+	if first == nil || first.Claim.ID == answered || len(tx.Queue.Holders) == 0 {
 		return
 	}
 	end := tx.Queue.nextEnd()
@@ -208,7 +218,7 @@ func (tx *Tx) finish(before outlook, answered string) {
 func (tx *Tx) settle() {
 	q := tx.Queue
 	q.dropLapsed(tx.Now)
-	for w := q.waiters.first(); w != nil && q.fits(&w.Claim); w = q.waiters.first() {
+	for w := q.waiters.first(); w != nil && q.fits(&w.Claim) && tx.pause(&w.Claim) <= 0; w = q.waiters.first() {
 		q.waiters.removeFirst()
 		r := w.Record
 		r.Deadline = times.Earlier(tx.Now.Add(r.Claim.Life), q.sessions.of(r.Session))
@@ -217,6 +227,13 @@ func (tx *Tx) settle() {
 	if q.waiters.first() == nil {
 		q.waiters, q.sessions = waitList{}, deadlines{}
 	}
+}
+
+func (tx *Tx) pause(c *driver.Claim) time.Duration {
+	if tx.Pause == nil {
+		return 0
+	}
+	return tx.Pause(c)
 }
 
 func (tx *Tx) grant(r Record) (fence int64) {

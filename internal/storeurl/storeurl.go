@@ -101,7 +101,7 @@ func (u *URL) CheckAllTaken() error {
 // it has one already.
 func WithPassword(raw, password string) string {
 	u, err := Parse(raw)
-	if password == "" || err != nil || !u.HasHosts() && u.Scheme != "unix" || u.Scheme == "file" {
+	if password == "" || err != nil || !u.HasHosts() && u.Scheme != "unix" && !strings.HasPrefix(u.Scheme, "postgres") || u.Scheme == "file" {
 		return raw
 	}
 	if _, has := u.User.Password(); has {

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"syscall"
@@ -10,7 +11,16 @@ import (
 )
 
 func dieWithParent(cmd *exec.Cmd) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+}
+
+// unprivileged has cmd run in dir, and not as root.
+func unprivileged(cmd *exec.Cmd, dir string) *exec.Cmd {
+	if cmd.Dir = dir; os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	return cmd
 }
 
 // sleepPrecisely sleeps on a timerfd, because Go's own timers round up to a millisecond on an idle Linux.

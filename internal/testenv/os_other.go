@@ -9,6 +9,11 @@ import (
 
 func dieWithParent(*exec.Cmd) {}
 
+func unprivileged(cmd *exec.Cmd, dir string) *exec.Cmd {
+	cmd.Dir = dir
+	return cmd
+}
+
 func sleepPrecisely(d time.Duration) error {
 	time.Sleep(d)
 	return nil

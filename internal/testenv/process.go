@@ -3,6 +3,7 @@ package testenv
 import (
 	"os/exec"
 	"runtime"
+	"syscall"
 )
 
 // Process is a child that, on Linux, dies with this process.
@@ -40,6 +41,12 @@ func (p *Process) Exited() bool { return isClosed(p.exited) }
 // Kill ends the process with SIGKILL and waits for it. It is safe to repeat.
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill()
+	<-p.exited
+}
+
+// Quit ends the process with SIGQUIT and waits for it. It is safe to repeat.
+func (p *Process) Quit() {
+	_ = p.cmd.Process.Signal(syscall.SIGQUIT)
 	<-p.exited
 }
 

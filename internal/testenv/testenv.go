@@ -2,7 +2,8 @@
 // them. It serves tests and, through [Program], plain programs.
 //
 // BATON_TEST_REDIS_SERVER names the Redis binary (default redis-server), and BATON_TEST_REDIS_CONFIG has further
-// lines for the redis.conf of every server but the sentinels. A missing server skips the test, or fails it
+// lines for the redis.conf of every server but the sentinels. BATON_TEST_POSTGRES_BIN names the directory of
+// PostgreSQL's programs (default Debian's). A missing server skips the test, or fails it
 // when BATON_TEST_REQUIRE_SERVERS=1.
 package testenv
 

@@ -39,7 +39,7 @@ const (
 )
 
 func (a action) acquires() bool { return strings.HasPrefix(string(a), string(try)) }
-func (a action) queues() bool { return strings.HasPrefix(string(a), string(wait)) }
+func (a action) queues() bool   { return strings.HasPrefix(string(a), string(wait)) }
 func (a action) releases() bool { return strings.HasPrefix(string(a), string(release)) }
 
 func releaseAction(how driver.Leave) action {
@@ -123,18 +123,13 @@ func (o *op) finish() error {
 	}
 	defer spareOps.Put(o)
 	if o.sent.IsZero() && !o.resent && errors.Is(o.err, driver.ErrUnavailable) {
-		return notSent{o.err}
+		return driver.NotSent(o.err)
 	}
 	if o.err != nil {
 		return o.err
 	}
 	return codeErrors[o.code]
 }
-
-// notSent makes an error match driver.ErrNotSent too, and keeps its text.
-type notSent struct{ error }
-
-func (e notSent) Unwrap() []error { return []error{e.error, driver.ErrNotSent} }
 
 var codeErrors = map[string]error{
 	"lost":    fmt.Errorf("%w: Redis no longer has it", driver.ErrLost),

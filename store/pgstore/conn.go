@@ -1,0 +1,112 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/resend"
+)
+
+const (
+	// callTimeout bounds one use of a connection, so that a dead one costs only a small part of a lease.
+	callTimeout = 4 * time.Second
+	// maxInFlight is how many calls carry requests at once. Renewals and upkeep each have one more.
+	maxInFlight = 2
+	// warned is the key, in a connection's custom data, of a warning that has yet to be seen to.
+	warned = "baton.warned"
+)
+
+// newPool returns a pool of the session's own. It connects on first use.
+func (b *backend) newPool() *pgxpool.Pool {
+	given := b.store.config
+	config := given.Copy()
+	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime = maxInFlight+2, 0, 0, time.Minute
+	config.PrepareConn, config.AfterRelease = nil, func(*pgx.Conn) bool { return !b.crowded.Load() }
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // a request that fails is sent again
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if given.AfterConnect != nil {
+			if err := given.AfterConnect(ctx, conn); err != nil {
+				return err
+			}
+		}
+		return b.survey(ctx, conn)
+	}
+	c := config.ConnConfig
+	// No statement is prepared under a name, which a pooler might not follow.
+	c.DefaultQueryExecMode, c.Tracer, c.OnNotification, c.ConnectTimeout = pgx.QueryExecModeExec, nil, nil, callTimeout
+	c.OnNotice = func(conn *pgconn.PgConn, n *pgconn.Notice) {
+		if n.SeverityUnlocalized == "WARNING" {
+			conn.CustomData()[warned] = true
+		}
+	}
+	if slices.ContainsFunc(c.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != c.Host || f.Port != c.Port }) {
+		c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // of several hosts, only the primary will do
+	}
+	pool, _ := pgxpool.NewWithConfig(b.open, config) // it fails only for a size below one
+	return pool
+}
+
+// survey finds whether a pooler is in between, and whether the server is short of connections.
+// baton then keeps none, so that waiters cannot lock the application out.
+func (b *backend) survey(ctx context.Context, conn *pgx.Conn) error {
+	var pid int64
+	var crowded bool
+	err := conn.QueryRow(ctx, `SELECT pg_backend_pid(), sum(pg_stat_get_db_numbackends(oid)) > current_setting('max_connections')::int * 0.7
+		FROM pg_database`).Scan(&pid, &crowded)
+	if err == nil {
+		pooled := pid != int64(conn.PgConn().PID())
+		b.pooled.Store(pooled)
+		b.crowded.Store(crowded && !pooled)
+	}
+	return err
+}
+
+// use calls f with a connection, and classifies its error.
+func (b *backend) use(ctx context.Context, f func(context.Context, *pgx.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	conn, err := b.pool.Acquire(ctx)
+	for full := err; sqlState(err) == tooManyConnections; conn, err = b.pool.Acquire(ctx) {
+		if !resend.Sleep(ctx, rand.N(callTimeout/8)) {
+			return driver.NotSent(driver.Unavailable(full))
+		}
+	}
+	if err = b.store.classify(err); errors.Is(err, driver.ErrUnavailable) {
+		return driver.NotSent(err)
+	} else if err != nil {
+		return err
+	}
+	defer conn.Release()
+	if err = f(ctx, conn.Conn()); err != nil && (conn.Conn().IsClosed() || isStandby(err)) {
+		b.pool.Reset() // the others have probably shared its fate
+	}
+	return b.store.classify(err)
+}
+
+// send runs one statement in one round trip, in a transaction that it may begin and may commit.
+func send(ctx context.Context, conn *pgx.Conn, begin, commit bool, add func(*pgx.Batch)) error {
+	var batch pgx.Batch
+	if begin {
+		batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED") // whatever the role's default is
+	}
+	if add(&batch); commit {
+		batch.Queue("COMMIT")
+	}
+	data := conn.PgConn().CustomData()
+	delete(data, warned)
+	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
+		return err
+	}
+	if data[warned] != nil {
+		return errUnconfirmed // a cancel ends the wait for a standby with no more than that
+	}
+	return nil
+}

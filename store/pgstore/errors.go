@@ -1,0 +1,65 @@
+package pgstore
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/checkup"
+)
+
+// The SQLSTATE codes that call for something.
+const (
+	serializationFailure  = "40001"
+	insufficientPrivilege = "42501"
+	tooManyConnections    = "53300"
+	readOnlyTransaction   = "25006"
+	inRecovery            = "55000"
+)
+
+var (
+	errUnconfirmed = driver.Unavailable(errors.New("PostgreSQL warned that the commit may not have reached its standby"))
+	errChecked     = driver.Unavailable(errors.New("a transaction that passed Check is still open"))
+	errContended   = driver.Unavailable(errors.New("the lock's row keeps changing"))
+	errStandby     = driver.Unavailable(&checkup.Diagnosis{Cause: "PostgreSQL is a standby, or read-only", Remedy: "give the primary's address, or every host's"})
+)
+
+// sqlState works with the errors of pgx and of lib/pq.
+func sqlState(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
+
+func isStandby(err error) bool {
+	return sqlState(err) == readOnlyTransaction || sqlState(err) == inRecovery
+}
+
+func isNotInstalled(err error) bool {
+	code := sqlState(err)
+	return code == "42883" || code == "42P01" || code == "3F000" // no such function, table or schema
+}
+
+// classify makes every error an outage that time can cure, but for the server's word on the
+// role, the database or the tables.
+func (s *Store) classify(err error) error {
+	code := sqlState(err)
+	switch class := code[:min(len(code), 2)]; {
+	case err == nil || errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrUnsafe):
+		return err
+	case isStandby(err):
+		return errStandby
+	case code == insufficientPrivilege:
+		return &checkup.Diagnosis{
+			Cause: "PostgreSQL says " + strings.TrimPrefix(err.Error(), "ERROR: "), Err: err,
+			Remedy: s.names.Replace("have an owner run the statements of Store.DDL or `baton doctor --ddl`, and grant this role " +
+				"SELECT, INSERT, UPDATE and DELETE on {locks} and {state}; or name a schema in which it may create them"),
+		}
+	case class == "28" || class == "3D" || class == "42" || class == "22":
+		return fmt.Errorf("PostgreSQL refuses: %w", err)
+	}
+	return driver.Unavailable(err)
+}

@@ -1,0 +1,267 @@
+package pgstore
+
+import (
+	"context"
+	"crypto/rand"
+	"iter"
+	mathrand "math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/driver/queue"
+	"github.com/batonlock/baton/internal/groupcommit"
+	"github.com/batonlock/baton/internal/times"
+)
+
+const (
+	maxBatch = 128
+	// A row is deleted from sweepEvery after its queue became empty. Until then it keeps its counter.
+	sweepEvery = 4 * time.Second
+	sweepLimit = 10_000
+	namesPage  = 500
+)
+
+// A session lets renewals bypass the other requests, so that no crowd of callers can delay them.
+type session struct {
+	*queue.Session
+	*backend
+	renewer *queue.Session
+}
+
+func (s session) Renew(ctx context.Context, batch []driver.Renewal) { s.renewer.Renew(ctx, batch) }
+func (s session) Probe(context.Context)                             { s.listen() }
+
+// Close leaves the sweeping of a short-lived process's rows to one such process in ten.
+func (s session) Close() error {
+	if s.sweeps.Load() == 0 && s.used.Load() && mathrand.IntN(10) == 0 {
+		ctx, cancel := context.WithTimeout(s.open, 250*time.Millisecond)
+		defer cancel()
+		s.sweep(ctx)
+	}
+	s.shut()
+	s.pool.Close()
+	return nil
+}
+
+// A backend is the state of one session.
+type backend struct {
+	store    *Store
+	id       string
+	listener driver.Listener
+	saveSQL  string
+	open     context.Context
+	shut     context.CancelFunc
+	pool     *pgxpool.Pool
+
+	used, listening, hearing atomic.Bool
+	pooled, crowded          atomic.Bool // see survey
+	sweeps                   atomic.Int64
+
+	mu        sync.Mutex
+	rows      map[string]knownRow // in which the session has claims
+	waiting   map[string]bool     // the names of those in which it has waiters
+	reading   moment
+	readAt    time.Time // the server's clock had passed reading.now by then
+	roundTrip time.Duration
+	doubted   time.Time // when a commit last had an unknown outcome
+}
+
+type knownRow struct {
+	row
+	expiry time.Time
+}
+
+// Open implements driver.Store.
+func (s *Store) Open(l driver.Listener) driver.Session {
+	b := &backend{store: s, id: strings.ToLower(rand.Text()[:16]), listener: l, rows: map[string]knownRow{}, waiting: map[string]bool{}}
+	b.saveSQL = s.names.Replace(`SELECT * FROM {save}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`)
+	b.open, b.shut = context.WithCancel(context.Background())
+	b.pool = b.newPool()
+	open := func(inFlight int) *queue.Session {
+		config := groupcommit.Config[*request]{Commit: b.commit, MaxBatch: maxBatch, Room: groupcommit.UpTo(inFlight), Closed: b.open.Done()}
+		return queue.NewSession(b.id, lane{b, groupcommit.New(config)})
+	}
+	return session{open(maxInFlight), b, open(1)}
+}
+
+// A lane implements queue.Backend.
+type lane struct {
+	*backend
+	committer *groupcommit.Committer[*request]
+}
+
+func (lane) Probe(context.Context) {}
+func (lane) Close() error          { return nil }
+
+func (l lane) Update(ctx context.Context, requests []queue.Request) []queue.Reply {
+	items, replies := make([]*request, len(requests)), make([]queue.Reply, len(requests))
+	for i, r := range requests {
+		items[i] = &request{Request: r}
+	}
+	if len(items) == 1 {
+		replies[0].Err = l.committer.Do(ctx, items[0])
+	} else {
+		for i, ticket := range l.committer.Submit(items) {
+			replies[i].Err = ticket.Wait(ctx)
+		}
+	}
+	for i, item := range items {
+		if replies[i].Err == nil {
+			replies[i] = item.reply
+		}
+	}
+	return replies
+}
+
+func (b *backend) Names(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	query := b.store.names.Replace(`SELECT name FROM {locks} WHERE name >= $1 AND name < $2 AND fences <> '{}' ORDER BY name LIMIT $3`)
+	return func(yield func(string, error) bool) {
+		for from := []byte(prefix); ; {
+			var page [][]byte
+			err := b.use(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+				rows, _ := conn.Query(ctx, query, from, []byte(prefix+"\xff"), namesPage) // the rows have the error too
+				if page, err = pgx.CollectRows(rows, pgx.RowTo[[]byte]); isNotInstalled(err) {
+					return nil
+				}
+				return err
+			})
+			if err != nil {
+				yield("", err)
+				return
+			}
+			for _, name := range page {
+				if from = append(name, 0); !yield(string(name), nil) {
+					return
+				}
+			}
+			if len(page) < namesPage {
+				return
+			}
+		}
+	}
+}
+
+func (b *backend) recall(name string) row {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.rows[name].row
+}
+
+// remember keeps a row that the session is likely to change again.
+func (b *backend) remember(c *change) {
+	latest := c.after
+	if latest.queue == nil {
+		latest = c.before
+	}
+	b.mu.Lock()
+	if b.rows[c.name].counter <= latest.counter || c.after.queue == nil { // or else another batch was later
+		b.forget(c.name)
+		if c.own.holds || c.own.waits {
+			b.rows[c.name] = knownRow{latest, c.expiry}
+		}
+		if c.own.waits {
+			b.waiting[c.name] = true
+		}
+	}
+	b.mu.Unlock()
+	if c.own.waits {
+		b.listen()
+	}
+}
+
+// forget needs b.mu.
+func (b *backend) forget(name string) {
+	delete(b.rows, name)
+	delete(b.waiting, name)
+}
+
+// moment estimates the server's clock from below, and says by how much that may be off. rewrite
+// is set after a commit that may be visible without being durable: an answer that rests on it
+// counts only once the row has been written again.
+func (b *backend) moment() (m moment, slack time.Duration, rewrite bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	m = b.reading
+	m.now = b.estimate(time.Now())
+	return m, minSlack + 2*b.roundTrip, !b.doubted.IsZero() && time.Since(b.doubted) < driver.DefaultLease
+}
+
+// estimate allows for a local clock that runs fast. It needs b.mu.
+func (b *backend) estimate(at time.Time) time.Time {
+	if b.readAt.IsZero() {
+		return time.UnixMicro(0)
+	}
+	passed := at.Sub(b.readAt)
+	return b.reading.now.Add(passed - passed/1000).Truncate(time.Microsecond)
+}
+
+// observe takes a reading that has just come. The estimate before it stands if that is closer.
+func (b *backend) observe(read moment, sent time.Time) {
+	b.mu.Lock()
+	now := time.Now()
+	if !b.estimate(sent).After(read.now) {
+		read.now = times.Later(read.now, b.estimate(now))
+	}
+	b.reading, b.readAt, b.roundTrip = read, now, now.Sub(sent)
+	b.mu.Unlock()
+	if !b.used.Swap(true) {
+		go b.keepHouse()
+	}
+}
+
+func (b *backend) doubt() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.doubted = time.Now()
+}
+
+// keepHouse runs from the first answer until Close. It rests while the session is idle and
+// what it wrote has gone.
+func (b *backend) keepHouse() {
+	ticker := time.NewTicker(sweepEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-b.open.Done():
+			return
+		}
+		b.mu.Lock()
+		now, busy := b.estimate(time.Now()), len(b.rows) > 0 || time.Since(b.readAt) < 2*queue.TombstoneLife
+		for name, r := range b.rows {
+			if r.expiry.Before(now) {
+				b.forget(name)
+			}
+		}
+		b.mu.Unlock()
+		if busy && (!b.crowded.Load() || mathrand.IntN(10) == 0) {
+			b.sweep(b.open)
+		}
+	}
+}
+
+// sweep deletes the rows of free locks. If it fails, the next one makes up for that.
+func (b *backend) sweep(ctx context.Context) {
+	b.sweeps.Add(1)
+	query := b.store.names.Replace(`WITH gone AS (
+		DELETE FROM {locks} WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM {locks} WHERE expires < (SELECT extract(epoch FROM now()) * 1000000 - $1::bigint)::bigint LIMIT $2 FOR UPDATE SKIP LOCKED))
+		RETURNING counter
+	), raised AS (
+		UPDATE {state} SET swept = greatest(swept, (SELECT max(counter) FROM gone)) WHERE EXISTS (SELECT FROM gone)
+	) SELECT count(*) FROM gone`)
+	for deleted := sweepLimit; deleted == sweepLimit; {
+		deleted = 0
+		_ = b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+			return send(ctx, conn, true, true, func(batch *pgx.Batch) {
+				batch.Queue(query, sweepEvery.Microseconds(), sweepLimit).QueryRow(func(r pgx.Row) error { return r.Scan(&deleted) })
+			})
+		})
+	}
+}
