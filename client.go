@@ -100,7 +100,9 @@ func (c *Client) usable(name string) error {
 }
 
 func (c *Client) leaseEnded(l *lease.Lease, cause error) {
-	c.session.Ended(l.ID())
+	if errors.Is(cause, ErrLost) {
+		c.session.Ended(l.ID())
+	}
 	if errors.Is(cause, ErrLost) && !errors.Is(cause, lease.ErrExpired) {
 		c.reports.Go(func() { c.log.Warn("baton: hold lost", "name", l.Name(), "fence", l.Fence(), "cause", cause) })
 	}

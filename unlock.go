@@ -171,7 +171,6 @@ func (c *Client) releaseClaim(ctx context.Context, claim driver.Claim, how drive
 	if c.open.Err() == nil {
 		return c.session.Release(ctx, claim, how)
 	}
-	c.session.Ended(claim.ID)
 	<-c.closed // by then the store has heard of a turn that was under way
 	session := c.store.Open(listener{c.waiters, c.leases})
 	defer session.Close()

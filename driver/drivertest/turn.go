@@ -15,6 +15,7 @@ import (
 
 var turnTests = []func(*env){
 	hotLockKeepsEveryPromise,
+	closeOnAHotLockFreesOnlyWhatIsUnlocked,
 	passMovesAlongReservedFences,
 	passNeverJumpsTheQueue,
 	passLeavesARevokedHolderRevoked,
@@ -84,6 +85,43 @@ func hotLockKeepsEveryPromise(e *env) {
 	running.Wait()
 	e.eventually(patience, "the claims to go", func() bool { return e.unused(onlooker) })
 	e.awaitNoLitter()
+}
+
+func closeOnAHotLockFreesOnlyWhatIsUnlocked(e *env) {
+	rival := e.client()
+	for round := range 8 {
+		c, keeps := baton.New(e.store), round%2 == 0
+		var holds atomic.Int32
+		hot, kept := make(chan struct{}), make(chan *baton.Hold, 1)
+		var running sync.WaitGroup
+		for range 8 {
+			running.Go(func() {
+				for range 1000 {
+					h, err := c.Lock(e.Context(), name)
+					if err != nil {
+						return
+					}
+					if holds.Add(1) == int32(20+round) {
+						if close(hot); keeps {
+							kept <- h
+							return
+						}
+					}
+					time.Sleep(200 * time.Microsecond)
+					if err := h.Unlock(e.Context()); err != nil {
+						e.Errorf("Unlock: %v", err)
+					}
+				}
+			})
+		}
+		<-hot
+		e.ok(c.Close())
+		if running.Wait(); keeps {
+			e.busy(rival)
+			e.unlock(<-kept)
+		}
+		e.unlock(e.granted(e.start(rival, baton.Wait(patience))))
+	}
 }
 
 // A turn is a holder with three waiters of its own session behind it, and then a rival.

@@ -210,5 +210,6 @@ func (a *Acquirer) Drain() {
 	if a.calls.Load() > 0 {
 		awaitAll(ctx, []<-chan struct{}{a.idle})
 	}
+	a.session.Drain(ctx)
 	a.releases.Close(ctx)
 }

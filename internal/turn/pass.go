@@ -127,7 +127,7 @@ func (s *Session) tell(t *turn) {
 	}
 	t.request, t.due = r, false
 	go func() {
-		reservation, err := s.passer.Pass(s.open, pass)
+		reservation, err := s.passer.Pass(s.requests, pass)
 		s.update(func(later *effects) {
 			if t.request, r.err = nil, err; k.turn == t {
 				s.told(t, r, &reservation, later)

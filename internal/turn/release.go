@@ -18,6 +18,7 @@ type departure struct {
 	// store may still have the claim itself as a waiter.
 	ahead  []driver.Claim
 	untold bool
+	ended  chan struct{} // is in Session.ending if there are any ahead
 }
 
 // Release hands the lock to the next member if it can, and otherwise asks the store.
@@ -41,6 +42,10 @@ func (s *Session) Release(ctx context.Context, c driver.Claim, how driver.Leave)
 		return s.Session.Release(ctx, c, how)
 	}
 
+	defer s.update(func(*effects) {
+		delete(s.ending, d.ended)
+		close(d.ended)
+	})
 	last := driver.Pass{Name: c.Name, Done: d.ahead}
 	if d.untold {
 		last.Done = append(d.ahead, c)
@@ -85,7 +90,7 @@ func (s *Session) depart(m *member, how driver.Leave, later *effects) (d departu
 func (s *Session) departHolder(m *member, how driver.Leave, later *effects) departure {
 	k, t, now := m.cohort, m.cohort.turn, time.Now()
 	isBrief := now.Sub(m.since) < brief
-	if len(k.queue) > 0 && isBrief && !how.Unsure && !m.exposed {
+	if len(k.queue) > 0 && isBrief && !how.Unsure && !m.exposed && s.open.Err() == nil {
 		if next := k.queue[0]; next.claim.Fence != 0 && !next.polling && t.canPass(now) {
 			k.released, k.lastWait = now, now.Sub(next.since)
 			s.pass(t, next, now, later)
@@ -103,7 +108,9 @@ func (s *Session) departHolder(m *member, how driver.Leave, later *effects) depa
 	if !t.untold {
 		return departure{} // any that are done have given up, and have releases of their own
 	}
-	return departure{ahead: ahead, untold: !t.refused}
+	d := departure{ahead: ahead, untold: !t.refused, ended: make(chan struct{})}
+	s.ending[d.ended] = true
+	return d
 }
 
 // pass makes next the holder.

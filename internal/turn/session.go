@@ -19,6 +19,8 @@ package turn
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,22 +35,56 @@ type Session struct {
 	driver.Session
 	passer   driver.Passer // nil if the store has no turns
 	listener driver.Listener
-	open     context.Context
+	open     context.Context // no lock is passed on once it has ended
+	requests context.Context // of those in the background; it ends at Close
+	shut     context.CancelFunc
 	discard  func(driver.Claim)
 
 	inUse   atomic.Int32 // len(cohorts)
 	mu      sync.Mutex
-	cohorts map[string]*cohort // by name
-	members map[string]*member // by id
+	cohorts map[string]*cohort     // by name
+	members map[string]*member     // by id
+	ending  map[chan struct{}]bool // each is closed when a turn's last request has ended
 }
 
-// Open opens the store. Background requests end with open. discard must have a claim
+// Open opens the store. open ends when the client begins to close. discard must have a claim
 // released in the background, and must not block.
 func Open(open context.Context, store driver.Store, l driver.Listener, discard func(driver.Claim)) *Session {
 	s := &Session{listener: l, open: open, discard: discard, cohorts: map[string]*cohort{}, members: map[string]*member{}}
+	s.ending = map[chan struct{}]bool{}
+	s.requests, s.shut = context.WithCancel(context.Background())
 	s.Session = store.Open(storeListener{l, s})
 	s.passer, _ = s.Session.(driver.Passer)
 	return s
+}
+
+// Drain follows the end of open. It tells the store of every turn, so that each holder stands
+// there by itself and can be released by another session.
+func (s *Session) Drain(ctx context.Context) {
+	var holders []string
+	s.update(func(*effects) {
+		for _, k := range s.cohorts {
+			if t := k.turn; t != nil {
+				holders, t.due = append(holders, t.holder.claim.ID), true
+				s.tell(t)
+			}
+		}
+	})
+	for _, id := range holders {
+		_ = s.catchUp(ctx, id) // if not, those that are done are discarded
+		s.Ended(id)
+	}
+	var ending []chan struct{}
+	s.update(func(*effects) { ending = slices.Collect(maps.Keys(s.ending)) })
+	for _, ended := range ending {
+		_ = await(ctx, ended)
+	}
+}
+
+// Close is that of driver.Session.
+func (s *Session) Close() error {
+	s.shut()
+	return s.Session.Close()
 }
 
 // Len returns how many names and claims it knows.
@@ -227,7 +263,7 @@ func (s *Session) Expose(id string) {
 	if !lags {
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.open, driver.WaiterLife)
+	ctx, cancel := context.WithTimeout(s.requests, driver.WaiterLife)
 	defer cancel()
 	for s.catchUp(ctx, id) != nil && resend.Sleep(ctx, brief) {
 		continue

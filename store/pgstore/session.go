@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	maxBatch = 128
-	// A row is deleted from sweepEvery after its queue became empty. Until then it keeps its counter.
-	sweepEvery = 4 * time.Second
+	maxBatch   = 128
+	sweepEvery = 3 * time.Second
+	// sweepAfter keeps the counters that a sweep records behind the clock, which fences follow.
+	sweepAfter = time.Second
 	sweepLimit = 10_000
 	namesPage  = 500
 )
@@ -260,7 +261,7 @@ func (b *backend) sweep(ctx context.Context) {
 		deleted = 0
 		_ = b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 			return send(ctx, conn, true, true, func(batch *pgx.Batch) {
-				batch.Queue(query, sweepEvery.Microseconds(), sweepLimit).QueryRow(func(r pgx.Row) error { return r.Scan(&deleted) })
+				batch.Queue(query, sweepAfter.Microseconds(), sweepLimit).QueryRow(func(r pgx.Row) error { return r.Scan(&deleted) })
 			})
 		})
 	}

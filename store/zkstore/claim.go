@@ -45,6 +45,7 @@ type claim struct {
 	reservedOn *pooled   // whose pathBudget it uses
 	reserved   int       // how much of that
 	keep       time.Time // a holder's node is removed after this
+	promised   time.Time // until then, the client may have passed it the lock
 	doomed     bool      // it holds no more, and its node is to be removed
 	calls      int       // of Acquire and Release, in progress
 	begun      bool      // some Acquire has got as far as running

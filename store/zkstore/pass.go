@@ -86,6 +86,7 @@ func (k *claim) reserve(next []driver.Claim) (r driver.Reservation) {
 		if i == len(next) || w.spec.ID != next[i].ID || w.after != last.node.seq || w.ticket <= last.ticket || w.doomed || w.conn.ended() {
 			break
 		}
+		w.promised = now.Add(driver.WaiterLife)
 		r.Fences, r.Until, last = append(r.Fences, w.ticket), times.Earlier(r.Until, w.conn.lasts()), w
 	}
 	// The last listing is the one by which the turn began.

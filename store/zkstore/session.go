@@ -62,7 +62,7 @@ func (s *session) Close() error {
 	conns, sweep, holding := s.conns, s.sweeper.done, map[*conn]bool{}
 	s.conns = nil
 	for _, k := range s.claims {
-		if k.held && !k.doomed {
+		if (k.held || time.Now().Before(k.promised)) && !k.doomed {
 			holding[k.conn] = true
 		}
 		k.doomed = k.doomed || !k.held // no grant can follow
