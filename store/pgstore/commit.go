@@ -11,6 +11,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/driver/queue"
+	"github.com/batonlock/baton/internal/groupcommit"
 )
 
 // A batch is saved optimistically: the session works out each row from what it last saw, and
@@ -37,8 +38,13 @@ type request struct {
 	reply queue.Reply
 }
 
-// commit sets the reply of each request.
-func (b *backend) commit(_ context.Context, requests []*request) {
+// commit sets the reply of each request. A caller that gives up costs the session a connection,
+// so the server gets a moment more.
+func (b *backend) commit(caller context.Context, requests []*request) {
+	ctx, cancel := context.WithCancel(b.open)
+	defer cancel()
+	defer context.AfterFunc(caller, func() { time.AfterFunc(groupcommit.Linger, cancel) })()
+
 	byName := map[string]*change{}
 	for _, r := range requests {
 		if byName[r.Name] == nil {
@@ -50,7 +56,7 @@ func (b *backend) commit(_ context.Context, requests []*request) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) { // so that two batches cannot deadlock
 		t.pending = append(t.pending, byName[name])
 	}
-	err := b.use(b.open, func(ctx context.Context, conn *pgx.Conn) error {
+	err := b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		err := t.run(ctx, conn)
 		if isNotInstalled(err) {
 			if _, err = conn.Exec(ctx, "ROLLBACK"); err == nil {
@@ -65,6 +71,9 @@ func (b *backend) commit(_ context.Context, requests []*request) {
 		}
 		return err
 	})
+	if ctx.Err() != nil && caller.Err() != nil && err != nil {
+		err = driver.Unavailable(caller.Err())
+	}
 	if errors.Is(err, driver.ErrUnavailable) && !errors.Is(err, driver.ErrNotSent) {
 		b.doubt()
 	}
@@ -99,7 +108,7 @@ func (t *transaction) run(ctx context.Context, conn *pgx.Conn) error {
 			err = t.call(ctx, conn, !open, locking, n)
 			open = locking
 		} else {
-			err, open = send(ctx, conn, false, true, func(*pgx.Batch) {}), false
+			err, open = t.send(ctx, conn, false, true, func(*pgx.Batch) {}), false
 		}
 		if err != nil {
 			return err
@@ -135,7 +144,7 @@ func (t *transaction) call(ctx context.Context, conn *pgx.Conn, begin, locking b
 	var clock, changed, swept int64
 	var outcomes []int64
 	sent := time.Now()
-	err := send(ctx, conn, begin, !locking, func(batch *pgx.Batch) {
+	err := t.send(ctx, conn, begin, !locking, func(batch *pgx.Batch) {
 		if len(t.pending) > 0 {
 			batch.Queue(t.saveSQL, m.now.UnixMicro(), (slack << n).Microseconds(), m.first(), m.changed.UnixMicro(), locking,
 				names, expected, counters, expiries, fences, queues, ending,

@@ -40,7 +40,7 @@ func (b *backend) newPool() *pgxpool.Pool {
 		return b.survey(ctx, conn)
 	}
 	c := config.ConnConfig
-	// No statement is prepared under a name, which a pooler might not follow.
+	// A pooler might not follow statements that are prepared under a name, so only send prepares any.
 	c.DefaultQueryExecMode, c.Tracer, c.OnNotification, c.ConnectTimeout = pgx.QueryExecModeExec, nil, nil, callTimeout
 	c.OnNotice = func(conn *pgconn.PgConn, n *pgconn.Notice) {
 		if n.SeverityUnlocalized == "WARNING" {
@@ -63,7 +63,7 @@ func (b *backend) survey(ctx context.Context, conn *pgx.Conn) error {
 		FROM pg_database`).Scan(&pid, &crowded)
 	if err == nil {
 		pooled := pid != int64(conn.PgConn().PID())
-		b.pooled.Store(pooled)
+		b.pooled.CompareAndSwap(false, pooled)
 		b.crowded.Store(crowded && !pooled)
 	}
 	return err
@@ -85,20 +85,30 @@ func (b *backend) use(ctx context.Context, f func(context.Context, *pgx.Conn) er
 		return err
 	}
 	defer conn.Release()
-	if err = f(ctx, conn.Conn()); err != nil && (conn.Conn().IsClosed() || isStandby(err)) {
+	if err = f(ctx, conn.Conn()); sqlState(err) == noSuchStatement || sqlState(err) == duplicateStatement {
+		b.pooled.Store(true) // by one that survey could not see
+		b.pool.Reset()
+		return driver.Unavailable(err)
+	} else if err != nil && (conn.Conn().IsClosed() && !errors.Is(ctx.Err(), context.Canceled) || isStandby(err)) {
 		b.pool.Reset() // the others have probably shared its fate
 	}
 	return b.store.classify(err)
 }
 
 // send runs one statement in one round trip, in a transaction that it may begin and may commit.
-func send(ctx context.Context, conn *pgx.Conn, begin, commit bool, add func(*pgx.Batch)) error {
+func (b *backend) send(ctx context.Context, conn *pgx.Conn, begin, commit bool, add func(*pgx.Batch)) error {
 	var batch pgx.Batch
 	if begin {
 		batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED") // whatever the role's default is
 	}
 	if add(&batch); commit {
 		batch.Queue("COMMIT")
+	}
+	for i := 0; i < batch.Len() && !b.pooled.Load() && !b.crowded.Load(); i++ {
+		sql := batch.QueuedQueries[i].SQL
+		if _, err := conn.Prepare(ctx, sql, sql); err != nil { // once for each connection
+			return err
+		}
 	}
 	data := conn.PgConn().CustomData()
 	delete(data, warned)

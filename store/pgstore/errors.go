@@ -15,6 +15,8 @@ const (
 	insufficientPrivilege = "42501"
 	tooManyConnections    = "53300"
 	readOnlyTransaction   = "25006"
+	noSuchStatement       = "26000"
+	duplicateStatement    = "42P05"
 	inRecovery            = "55000"
 )
 

@@ -85,7 +85,9 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	b.open, b.shut = context.WithCancel(context.Background())
 	b.pool = b.newPool()
 	open := func(inFlight int) *queue.Session {
-		config := groupcommit.Config[*request]{Commit: b.commit, MaxBatch: maxBatch, Room: groupcommit.UpTo(inFlight), Closed: b.open.Done()}
+		config := groupcommit.Config[*request]{
+			Commit: b.commit, MaxBatch: maxBatch, Room: groupcommit.UpTo(inFlight), Interruptible: true, Closed: b.open.Done(),
+		}
 		return queue.NewSession(b.id, lane{b, groupcommit.New(config)})
 	}
 	return session{open(maxInFlight), b, open(1)}
@@ -260,7 +262,7 @@ func (b *backend) sweep(ctx context.Context) {
 	for deleted := sweepLimit; deleted == sweepLimit; {
 		deleted = 0
 		_ = b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-			return send(ctx, conn, true, true, func(batch *pgx.Batch) {
+			return b.send(ctx, conn, true, true, func(batch *pgx.Batch) {
 				batch.Queue(query, sweepAfter.Microseconds(), sweepLimit).QueryRow(func(r pgx.Row) error { return r.Scan(&deleted) })
 			})
 		})
