@@ -130,6 +130,19 @@ func TestForcedReleaseEndsATurn(t *testing.T) {
 	})
 }
 
+func TestInspectIsNotFailedByATurnThatEndsMeanwhile(t *testing.T) {
+	simulate(t, func(r *rig) {
+		h, calls := r.inTurn(1)
+		r.is(h.Unlock(r.Context()), nil)
+		next := r.granted(calls[0])
+		r.link.Once(faulty.Pass, func(ctx context.Context, request faulty.Request) error {
+			r.is(next.Unlock(ctx), nil)
+			return request.Send(ctx)
+		})
+		r.is(errorOf(r.client.Inspect(r.Context(), job)), nil)
+	})
+}
+
 func TestCloseInATurnLeavesOnlyItsHolder(t *testing.T) {
 	simulate(t, func(r *rig) {
 		h, calls := r.inTurn(3)

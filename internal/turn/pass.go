@@ -151,7 +151,7 @@ func (s *Session) told(t *turn, r *passRequest, reservation *driver.Reservation,
 	if r.err != nil {
 		// Where the outcome is unknown, the holder's next renewal tells the store again.
 		if k.stopReserving(); errors.Is(r.err, driver.ErrLost) {
-			t.refused, r.err = t.untold, nil
+			t.refused = t.untold
 			id := t.holder.claim.ID
 			later.add(func() { s.listener.Check(id) })
 		}
@@ -206,7 +206,7 @@ func (s *Session) catchUp(ctx context.Context, id string) error {
 		}
 		if err := await(ctx, r.answered); err != nil {
 			return err
-		} else if r.err != nil {
+		} else if r.err != nil && !errors.Is(r.err, driver.ErrLost) { // which is an answer
 			return r.err
 		}
 	}

@@ -135,7 +135,7 @@ func (s *Session) Acquire(ctx context.Context, c driver.Claim, queue, first bool
 		}
 	}
 	status, err := s.Session.Acquire(ctx, c, queue)
-	if eligible && err == nil && status.Fence == 0 {
+	if eligible && err == nil && status.Fence == 0 && status.Pause == 0 {
 		s.update(func(later *effects) {
 			m := s.enrol(&c)
 			s.record(m, &status, later)
@@ -227,10 +227,16 @@ func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
 	}
 }
 
-// Downgrade ends the hold's turn, since only an exclusive hold can be passed on.
+// Settle returns once the store has heard of the hold, and makes that the last of its turn. It
+// must precede a request that only a holder may make, and that could still arrive after its release.
+func (s *Session) Settle(ctx context.Context, id string) error {
+	s.withMember(id, func(m *member, _ *effects) { m.exposed = true })
+	return s.catchUp(ctx, id)
+}
+
+// Downgrade is that of driver.Session.
 func (s *Session) Downgrade(ctx context.Context, c driver.Claim) error {
-	s.withMember(c.ID, func(m *member, _ *effects) { m.exposed = true })
-	if err := s.catchUp(ctx, c.ID); err != nil {
+	if err := s.Settle(ctx, c.ID); err != nil {
 		return err
 	}
 	return s.Session.Downgrade(ctx, c)
