@@ -13,7 +13,7 @@ const (
 	Exclusive Mode = iota
 	// Shared fits with other Shared claims.
 	Shared
-	// Permit fits with other Permit claims, up to their common limit.
+	// Permit fits with other Permit claims, up to the smallest of their limits.
 	Permit
 )
 

@@ -162,6 +162,9 @@ func (c *comparison) newClaim() *tracked {
 		k.Mode = mode
 	case mode == driver.Permit && !c.NoPermits:
 		k.Mode, k.Permits, k.Limit = mode, 1+c.random.IntN(2), comparedLimit
+		if c.Strict && c.oneIn(3) {
+			k.Limit += 2
+		}
 	}
 	if k.Fixed = c.oneIn(2); k.Fixed {
 		k.Life = time.Hour

@@ -44,9 +44,10 @@ type Harness struct {
 	// Remote says that a request can reach the store after its call has returned,
 	// so that the store must heed driver.Leave.Unsure.
 	Remote bool
-	// Strict adds two rules that the first release of package driver did not have,
+	// Strict adds three rules that the first release of package driver did not have,
 	// and that every new store should keep: a repeated Acquire does not restart a
-	// minimum hold, and the first waiter is told when a holder's end comes closer.
+	// minimum hold, the first waiter is told when a holder's end comes closer, and where a
+	// semaphore's limits differ the smallest applies.
 	Strict bool
 
 	// NoShared and NoPermits say that the mode gives ErrUnsupported.
@@ -68,7 +69,7 @@ func Run(t *testing.T, h Harness) {
 		h.Wrap = func(t *testing.T, test func(*testing.T)) { test(t) }
 	}
 	tests := slices.Concat(litterTests, lossTests, orderTests, timeTests, forceTests,
-		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests, turnTests, comparisonTests)
+		leadTests, reentryTests, groupTests, sharingTests, releaseTests, exclusionTests, inspectTests, sessionTests, turnTests, valueTests, comparisonTests)
 	if h.Strict {
 		tests = slices.Concat(strictTests, tests)
 	}

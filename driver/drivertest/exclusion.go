@@ -2,7 +2,6 @@ package drivertest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -17,7 +16,7 @@ var exclusionTests = []func(*env){
 	exclusiveConflictsWithEveryMode,
 	sharedHoldsOverlap,
 	permitsAddUpToTheLimit,
-	limitsMustAgree,
+	smallestLimitApplies,
 	missingModesAreUnsupported,
 	lockingUnderOwnContextIsADeadlock,
 	distinctNamesAreIndependent,
@@ -130,17 +129,21 @@ func permitsAddUpToTheLimit(e *env) {
 	e.take(b, baton.Permits(2, 5))
 }
 
-func limitsMustAgree(e *env) {
+func smallestLimitApplies(e *env) {
 	e.skipIf(e.NoPermits, "permits")
-	h, c := e.take(e.client(), baton.Permits(1, 37)), e.client()
-	for _, wait := range []time.Duration{0, patience} {
-		_, err := c.Lock(e.Context(), name, baton.Permits(1, 41), baton.Wait(wait))
-		if err == nil || errors.Is(err, baton.ErrBusy) || !strings.Contains(err.Error(), "37") || !strings.Contains(err.Error(), "41") {
-			e.Fatalf("got %v, want an error that names both limits", err)
-		}
-	}
-	e.unlock(h)
-	e.take(c, baton.Permits(1, 41))
+	e.skipIf(!e.Strict, "Harness.Strict")
+	c, three, five := e.client(), baton.Permits(1, 3), baton.Permits(1, 5)
+	e.take(c, five)
+	small := e.take(e.client(), three)
+	e.take(c, five)
+	e.busy(c, five)
+	waiter := e.queue(e.client(), five)
+	e.unlock(small)
+	e.granted(waiter)
+	e.busy(c, three)
+	e.take(c, five)
+	e.take(c, five)
+	e.busy(c, five)
 }
 
 func missingModesAreUnsupported(e *env) {

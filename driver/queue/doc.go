@@ -25,7 +25,7 @@
 //  3. reads the store's clock, and only now, since it may have waited for the row,
 //     or else estimates it from below and sets [Reply.Lag];
 //  4. calls [Request.Apply];
-//  5. saves the Queue, or deletes the row if [Queue.Expiry] has come;
+//  5. saves the Queue and any [Tx.Writes], or deletes the row if [Queue.Expiry] has come;
 //  6. once that is committed, delivers [Tx.Notices] and returns the [Reply].
 //
 // It may serve many requests, on one name or on several, in one transaction,

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"slices"
+	"time"
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/times"
@@ -19,7 +20,7 @@ func (tx *Tx) Pass(session string, p driver.Pass) (driver.Reservation, error) {
 		if r := q.holder(p.Holder.ID); len(p.Done) == 0 && (r == nil || r.Claim.Fence != p.Holder.Fence) {
 			return driver.Reservation{}, driver.ErrLost
 		}
-		if err := q.checkNext(p.Holder.ID, isDone); err != nil {
+		if err := q.checkNext(p.Holder.ID, tx.Now, isDone); err != nil {
 			return driver.Reservation{}, err
 		}
 	}
@@ -40,12 +41,12 @@ func (tx *Tx) Pass(session string, p driver.Pass) (driver.Reservation, error) {
 }
 
 // checkNext returns nil if the claim has the lock to itself once those that are done have left.
-func (q *Queue) checkNext(id string, isDone func(string) bool) error {
+func (q *Queue) checkNext(id string, now time.Time, isDone func(string) bool) error {
 	for i := range q.Holders {
 		switch r := &q.Holders[i]; {
 		case r.Claim.ID == id && r.Revoked:
 			return driver.ErrRevoked
-		case r.Claim.ID != id && !isDone(r.Claim.ID):
+		case r.Claim.ID == id && !r.Deadline.After(now), r.Claim.ID != id && !isDone(r.Claim.ID):
 			return driver.ErrLost
 		}
 	}

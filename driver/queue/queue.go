@@ -17,7 +17,7 @@ type Queue struct {
 	Holders []Record
 
 	waiters    waitList
-	sessions   deadlines // that each session's waiters share
+	sessions   deadlines // that each session's waiters share, and then those of watches
 	tombstones deadlines // until which a released claim may not come back
 }
 
@@ -73,28 +73,14 @@ func (q *Queue) fits(c *driver.Claim) bool {
 		return c.Permits <= c.Limit
 	}
 	// The holders fit with each other, so one speaks for the mode of all.
-	if h := &q.Holders[0].Claim; c.Mode == driver.Exclusive || h.Mode != c.Mode || h.Limit != c.Limit {
+	if h := &q.Holders[0].Claim; c.Mode == driver.Exclusive || h.Mode != c.Mode {
 		return false
 	}
-	used := c.Permits
+	used, limit := c.Permits, c.Limit
 	for i := 0; c.Mode == driver.Permit && i < len(q.Holders); i++ {
-		used += q.Holders[i].Claim.Permits
+		used, limit = used+q.Holders[i].Claim.Permits, min(limit, q.Holders[i].Claim.Limit)
 	}
-	return used <= c.Limit
-}
-
-// limit returns the limit on which all claims for permits agree, or zero if
-// there are none.
-func (q *Queue) limit() int {
-	if len(q.Holders) > 0 && q.Holders[0].Claim.Mode == driver.Permit {
-		return q.Holders[0].Claim.Limit
-	}
-	for _, w := range q.waiters.list {
-		if w.Claim.Mode == driver.Permit {
-			return w.Claim.Limit
-		}
-	}
-	return 0
+	return used <= limit
 }
 
 // nextEnd returns when the first of the holders will leave, or zero if there

@@ -34,8 +34,10 @@ type Tx struct {
 	PauseReason string
 
 	// Notices are what the steps have to tell, once the queue is saved. There are
-	// none unless a claim waits, or a hold is ended from outside.
+	// none unless a claim waits, a hold is ended from outside, or the lock is watched.
 	Notices []Notice
+	// Writes are the values to save with the queue, in order, where their versions follow the stored ones.
+	Writes []driver.Write
 }
 
 // A Notice tells a session that one of its claims needs attention. Passing ID to
@@ -60,7 +62,7 @@ func (tx *Tx) Acquire(session string, c driver.Claim, wait bool) (driver.Status,
 	q.Name = c.Name
 	if q.holder(c.ID) == nil {
 		if q.waiters.first() != nil || !q.fits(&c) || tx.pause(&c) > 0 {
-			return tx.refuse(session, c, wait)
+			return tx.refuse(session, c, wait), nil
 		}
 		tx.grant(Record{Claim: c, Session: session, Deadline: tx.Now.Add(c.Life)})
 	}
@@ -76,14 +78,9 @@ func (tx *Tx) Acquire(session string, c driver.Claim, wait bool) (driver.Status,
 }
 
 // refuse answers a claim that cannot hold yet.
-func (tx *Tx) refuse(session string, c driver.Claim, wait bool) (status driver.Status, err error) {
+func (tx *Tx) refuse(session string, c driver.Claim, wait bool) (status driver.Status) {
 	q := tx.Queue
 	w := q.waiters.byID[c.ID]
-	if w == nil && c.Mode == driver.Permit {
-		if limit := q.limit(); limit != 0 && limit != c.Limit {
-			return status, driver.LimitMismatch(c.Limit, limit)
-		}
-	}
 	for i := range min(len(q.Holders), holdersShown) {
 		status.Holders = append(status.Holders, q.Holders[i].entry(tx.Now))
 	}
@@ -92,7 +89,7 @@ func (tx *Tx) refuse(session string, c driver.Claim, wait bool) (status driver.S
 		status.Pause, status.PauseReason = pause, tx.PauseReason
 	}
 	if !wait {
-		return status, nil
+		return status
 	}
 	if w == nil {
 		w = q.waiters.add(Record{Claim: c, Session: session, Ticket: tx.Next(), Since: tx.Now})
@@ -104,7 +101,7 @@ func (tx *Tx) refuse(session string, c driver.Claim, wait bool) (status driver.S
 	} else if pause > 0 {
 		status.Recheck = min(status.Recheck, pause)
 	}
-	return status, nil
+	return status
 }
 
 // Renew makes a hold last for d from Now at least, and returns the time that it
@@ -190,11 +187,15 @@ func (tx *Tx) Inspect() (holders, waiters []driver.Entry) {
 type outlook struct {
 	first   *waiter
 	nextEnd time.Time
+	holders []Record // only if the lock is watched
 }
 
 // begin brings the queue up to Now.
 func (tx *Tx) begin() outlook {
-	before := outlook{tx.Queue.waiters.first(), tx.Queue.nextEnd()}
+	before := outlook{first: tx.Queue.waiters.first(), nextEnd: tx.Queue.nextEnd()}
+	if len(tx.Queue.watches()) > 0 {
+		before.holders = append([]Record{}, tx.Queue.Holders...)
+	}
 	tx.settle()
 	return before
 }
@@ -203,7 +204,9 @@ func (tx *Tx) begin() outlook {
 // waiter ask again if a holder will leave sooner than that waiter knows, unless
 // it is the claim that the step has just answered.
 func (tx *Tx) finish(before outlook, answered string) {
-	tx.settle()
+	if tx.settle(); before.holders != nil && holdersChanged(before.holders, tx.Queue.Holders) {
+		tx.notifyWatchers("")
+	}
 	first := tx.Queue.waiters.first()
 	if first == nil || first.Claim.ID == answered || len(tx.Queue.Holders) == 0 {
 		return
@@ -225,7 +228,8 @@ func (tx *Tx) settle() {
 		tx.Notices = append(tx.Notices, Notice{r.Session, r.Claim.ID, tx.grant(r), r.Deadline.Sub(r.Since)})
 	}
 	if q.waiters.first() == nil {
-		q.waiters, q.sessions = waitList{}, deadlines{}
+		q.waiters = waitList{}
+		q.dropSessions()
 	}
 }
 

@@ -27,6 +27,9 @@ const (
 	Inspect   Op = "Inspect"
 	Probe     Op = "Probe"
 	Pass      Op = "Pass"
+	Value     Op = "Value"
+	SetValue  Op = "SetValue"
+	Watch     Op = "Watch"
 )
 
 // A Request is one call on its way to the store.

@@ -38,3 +38,37 @@ func (s passingSession) Pass(ctx context.Context, p driver.Pass) (driver.Reserva
 	}
 	return reservation, nil
 }
+
+func (s *session) Value(ctx context.Context, k driver.Key) (driver.Value, error) {
+	keeper, ok := s.Session.(driver.ValueKeeper)
+	if !ok {
+		return driver.Value{}, driver.ErrUnsupported
+	}
+	var v driver.Value
+	err := s.link.pass(ctx, Request{Op: Value, Claim: driver.Claim{Name: k.Name}, Send: func(ctx context.Context) (err error) {
+		v, err = keeper.Value(ctx, k)
+		return err
+	}})
+	if err != nil {
+		return driver.Value{}, err
+	}
+	return v, nil
+}
+
+func (s *session) SetValue(ctx context.Context, w driver.Write) error {
+	keeper, ok := s.Session.(driver.ValueKeeper)
+	if !ok {
+		return driver.ErrUnsupported
+	}
+	return s.link.pass(ctx, Request{Op: SetValue, Claim: w.Holder, Send: func(ctx context.Context) error { return keeper.SetValue(ctx, w) }})
+}
+
+func (s *session) Watch(ctx context.Context, k driver.Key) (w driver.Watch, err error) {
+	if watcher, ok := s.Session.(driver.Watcher); ok {
+		err = s.link.pass(ctx, Request{Op: Watch, Claim: driver.Claim{Name: k.Name}, Send: func(ctx context.Context) (err error) {
+			w, err = watcher.Watch(ctx, k)
+			return err
+		}})
+	}
+	return w, err
+}

@@ -183,6 +183,11 @@ func (b *backend) update(ctx context.Context, name string, calls []*call, known 
 				}
 			}
 		}
+		for i := 0; fences.err == nil && i < len(tx.Writes); i++ {
+			if err := b.store.writeValue(ctx, &tx.Writes[i]); err != nil {
+				return err
+			}
+		}
 		if fences.err == nil && q.Waits(b.id) {
 			return b.listen() // before anyone can see the waiter
 		}

@@ -13,9 +13,10 @@ import (
 // The files of a store. Any other file in its directory is left alone.
 const (
 	fenceFile   = "baton.fence"
-	queueSuffix = ".baton-lock" // after the digest of a name
-	pipeSuffix  = ".baton-bell" // after the id of a session
-	draftSuffix = ".baton-new"  // a file that is not yet fit to be seen
+	queueSuffix = ".baton-lock"  // after the digest of a name
+	valueSuffix = ".baton-value" // after that digest and the kind
+	pipeSuffix  = ".baton-bell"  // after the id of a session
+	draftSuffix = ".baton-new"   // a file that is not yet fit to be seen
 )
 
 func queueFile(name string) string {

@@ -21,7 +21,9 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	return struct {
 		driver.Session
 		driver.Passer
-	}{session, session}
+		driver.ValueKeeper
+		driver.Watcher
+	}{session, session, session, session}
 }
 
 // A backend is the state of one session. It implements queue.Backend.

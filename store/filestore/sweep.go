@@ -99,6 +99,8 @@ func (s *Store) sweepFile(file string) {
 		if info, err := os.Lstat(path); err == nil && s.wall().Sub(info.ModTime()).Abs() > draftLife {
 			_ = os.Remove(path)
 		}
+	case strings.HasSuffix(file, valueSuffix):
+		_, _ = s.readValue(context.Background(), file, 0)
 	case strings.HasSuffix(file, queueSuffix):
 		// A name in use is not locked, so a sweeper that is stopped cannot stall it.
 		value, err := s.dir.peek(file)

@@ -5,6 +5,7 @@
 package memstore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -22,20 +23,26 @@ import (
 type Store struct {
 	mu        sync.Mutex
 	queues    map[string]*queue.Queue
+	values    map[driver.Key]value
 	listeners map[string]driver.Listener // by session
 	sweeping  bool                       // a sweep is due
 	// tx serves every step, and its Queue is a spare one between them.
 	tx queue.Tx
 }
 
-// sweepEvery is how often queues that nobody comes back to are dropped.
+type value struct {
+	driver.Value
+	expiry time.Time
+}
+
+// sweepEvery is how often the queues and values that nobody comes back to are dropped.
 const sweepEvery = driver.DefaultLease / 2
 
 // New returns a store with no locks.
 func New() *Store {
 	var counter int64
 	return &Store{
-		queues: map[string]*queue.Queue{}, listeners: map[string]driver.Listener{},
+		queues: map[string]*queue.Queue{}, values: map[driver.Key]value{}, listeners: map[string]driver.Listener{},
 		tx: queue.Tx{Queue: new(queue.Queue), NoLateRequests: true, Next: func() int64 { counter++; return counter }},
 	}
 }
@@ -54,8 +61,13 @@ func (s *Store) apply(r queue.Request) (queue.Reply, []queue.Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	tx, spare := &s.tx, s.tx.Queue
-	tx.Queue, tx.Now, tx.Notices = cmp.Or(s.queues[r.Name], spare), time.Now(), nil
+	tx.Queue, tx.Now, tx.Notices, tx.Writes = cmp.Or(s.queues[r.Name], spare), time.Now(), nil, nil
 	reply := r.Apply(tx)
+	for _, w := range tx.Writes {
+		if w.Value.Version.Follows(s.values[w.Key()].Version) {
+			s.values[w.Key()] = value{w.Value, tx.Now.Add(w.Life)}
+		}
+	}
 	switch {
 	case !tx.Queue.Expiry().After(tx.Now):
 		delete(s.queues, r.Name)
@@ -70,7 +82,7 @@ func (s *Store) apply(r queue.Request) (queue.Reply, []queue.Notice) {
 
 // sweepSoon needs s.mu.
 func (s *Store) sweepSoon() {
-	if s.sweeping || len(s.queues) == 0 {
+	if s.sweeping || len(s.queues)+len(s.values) == 0 {
 		return
 	}
 	s.sweeping = true
@@ -79,6 +91,7 @@ func (s *Store) sweepSoon() {
 		defer s.mu.Unlock()
 		now := time.Now()
 		maps.DeleteFunc(s.queues, func(_ string, q *queue.Queue) bool { return !q.Expiry().After(now) })
+		maps.DeleteFunc(s.values, func(_ driver.Key, v value) bool { return !v.expiry.After(now) })
 		s.sweeping = false
 		s.sweepSoon()
 	})
@@ -108,6 +121,15 @@ func (b backend) Update(_ context.Context, requests []queue.Request) []queue.Rep
 		}
 	}
 	return replies
+}
+
+func (b backend) Value(_ context.Context, k driver.Key) (driver.Value, error) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	if v := b.store.values[k]; v.expiry.After(time.Now()) {
+		return driver.Value{Data: bytes.Clone(v.Data), Version: v.Version}, nil
+	}
+	return driver.Value{}, nil
 }
 
 func (b backend) Names(_ context.Context, prefix string) iter.Seq2[string, error] {

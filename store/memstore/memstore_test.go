@@ -13,7 +13,7 @@ import (
 func (s *Store) size() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.queues)
+	return len(s.queues) + len(s.values)
 }
 
 func harness() drivertest.Harness {

@@ -150,6 +150,9 @@ func (t *transaction) call(ctx context.Context, conn *pgx.Conn, begin, locking b
 				names, expected, counters, expiries, fences, queues, ending,
 			).QueryRow(func(r pgx.Row) error { return r.Scan(&clock, &changed, &swept, &outcomes, &counters, &queues) })
 		}
+		for _, c := range t.pending {
+			t.queueWrites(batch, c)
+		}
 	})
 	if err != nil || len(t.pending) == 0 {
 		return err

@@ -41,7 +41,7 @@ func (b *backend) newPool() *pgxpool.Pool {
 	}
 	c := config.ConnConfig
 	// A pooler might not follow statements that are prepared under a name, so only send prepares any.
-	c.DefaultQueryExecMode, c.Tracer, c.OnNotification, c.ConnectTimeout = pgx.QueryExecModeExec, nil, nil, callTimeout
+	c.DefaultQueryExecMode, c.Tracer, c.OnNotification, c.ConnectTimeout = pgx.QueryExecModeExec, nil, nil, 4*callTimeout
 	c.OnNotice = func(conn *pgconn.PgConn, n *pgconn.Notice) {
 		if n.SeverityUnlocalized == "WARNING" {
 			conn.CustomData()[warned] = true
@@ -74,10 +74,14 @@ func (b *backend) use(ctx context.Context, f func(context.Context, *pgx.Conn) er
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := b.pool.Acquire(ctx)
-	for full := err; sqlState(err) == tooManyConnections; conn, err = b.pool.Acquire(ctx) {
-		if !resend.Sleep(ctx, rand.N(callTimeout/8)) {
-			return driver.NotSent(driver.Unavailable(full))
+	var wasFull error
+	for ; isFull(err); conn, err = b.pool.Acquire(ctx) {
+		if wasFull = err; !resend.Sleep(ctx, rand.N(callTimeout/2)) {
+			break
 		}
+	}
+	if err != nil && ctx.Err() != nil && wasFull != nil {
+		err = wasFull
 	}
 	if err = b.store.classify(err); errors.Is(err, driver.ErrUnavailable) {
 		return driver.NotSent(err)

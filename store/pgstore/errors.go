@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/checkup"
 )
@@ -14,6 +16,7 @@ const (
 	serializationFailure  = "40001"
 	insufficientPrivilege = "42501"
 	tooManyConnections    = "53300"
+	protocolViolation     = "08P01"
 	readOnlyTransaction   = "25006"
 	noSuchStatement       = "26000"
 	duplicateStatement    = "42P05"
@@ -40,6 +43,11 @@ func isStandby(err error) bool {
 	return sqlState(err) == readOnlyTransaction || sqlState(err) == inRecovery
 }
 
+// isFull reports whether the server, or PgBouncer, has no connection to spare.
+func isFull(err error) bool {
+	return sqlState(err) == tooManyConnections || sqlState(err) == protocolViolation && strings.Contains(err.Error(), "no more connections")
+}
+
 func isNotInstalled(err error) bool {
 	code := sqlState(err)
 	return code == "42883" || code == "42P01" || code == "3F000" // no such function, table or schema
@@ -48,6 +56,9 @@ func isNotInstalled(err error) bool {
 // classify makes every error an outage that time can cure, but for the server's word on the
 // role, the database or the tables.
 func (s *Store) classify(err error) error {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		err = refusal // without the failures of the ways to connect that were tried before
+	}
 	code := sqlState(err)
 	switch class := code[:min(len(code), 2)]; {
 	case err == nil || errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrUnsafe):
@@ -58,7 +69,7 @@ func (s *Store) classify(err error) error {
 		return &checkup.Diagnosis{
 			Cause: "PostgreSQL says " + strings.TrimPrefix(err.Error(), "ERROR: "), Err: err,
 			Remedy: s.names.Replace("have an owner run the statements of Store.DDL or `baton doctor --ddl`, and grant this role " +
-				"SELECT, INSERT, UPDATE and DELETE on {locks} and {state}; or name a schema in which it may create them"),
+				"SELECT, INSERT, UPDATE and DELETE on {locks}, {state} and {values}; or name a schema in which it may create them"),
 		}
 	case class == "28" || class == "3D" || class == "42" || class == "22":
 		return fmt.Errorf("PostgreSQL refuses: %w", err)

@@ -34,7 +34,7 @@ type Option func(*Store)
 // so that every role finds the same locks.
 func Schema(name string) Option { return func(s *Store) { s.schema = name } }
 
-// Table names the table of locks, and starts the names of a second table and a function. The
+// Table names the table of locks, and starts the names of two more tables and a function. The
 // default is "baton_locks".
 func Table(name string) Option { return func(s *Store) { s.table = name } }
 
@@ -52,16 +52,41 @@ func New(pool *pgxpool.Pool, opts ...Option) (*Store, error) {
 // programs on database/sql. It heeds the PG* variables and the password file. The parameters
 // schema and table are those options; unknown ones go to the server as settings.
 func FromURL(url string, opts ...Option) (*Store, error) {
-	config, err := pgxpool.ParseConfig(url)
+	config, err := pgxpool.ParseConfig(withAtSignsEncoded(url))
 	if err != nil {
 		return nil, fmt.Errorf("pgstore: %w", withoutURL(err))
 	}
 	params := config.ConnConfig.RuntimeParams
 	given := []Option{Schema(cmp.Or(params["schema"], "public")), Table(cmp.Or(params["table"], "baton_locks"))}
-	delete(params, "schema")
-	delete(params, "table")
-	params["application_name"] = cmp.Or(params["application_name"], "baton")
+	params["application_name"] = cmp.Or(params["application_name"], params["fallback_application_name"], "baton")
+	if addr := params["hostaddr"]; addr != "" && len(config.ConnConfig.Host) > 0 && !strings.Contains(addr, ",") {
+		config.ConnConfig.LookupFunc = func(context.Context, string) ([]string, error) { return []string{addr}, nil }
+		delete(params, "hostaddr")
+	}
+	if params["gssencmode"] != "require" {
+		delete(params, "gssencmode")
+	}
+	for _, name := range clientParams {
+		delete(params, name)
+	}
 	return newStore(config, append(given, opts...))
+}
+
+// clientParams are no settings of the server. Those of libpq tune what baton sees to by itself.
+var clientParams = []string{
+	"schema", "table", "fallback_application_name", "keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count",
+	"tcp_user_timeout", "load_balance_hosts", "sslcompression",
+}
+
+// withAtSignsEncoded lets a password have a bare @, which would make part of it a host's name.
+func withAtSignsEncoded(url string) string {
+	_, rest, isURL := strings.Cut(url, "://")
+	if !isURL {
+		return url
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	authority, _, _ = strings.Cut(authority, "?")
+	return strings.Replace(url, "@", "%40", max(strings.Count(authority, "@")-1, 0))
 }
 
 // withoutURL drops the text that pgx quotes, which it cannot always rid of a password.
@@ -89,7 +114,8 @@ func newStore(config *pgxpool.Config, opts []Option) (*Store, error) {
 	}
 	quoted := func(suffix string) string { return pgx.Identifier{s.schema, s.table + suffix}.Sanitize() }
 	literal := func(suffix string) string { return "'" + strings.ReplaceAll(quoted(suffix), "'", "''") + "'" }
-	s.names = strings.NewReplacer("{locks}", quoted(""), "{state}", quoted("_state"), "{save}", quoted("_save_v1"),
+	s.names = strings.NewReplacer("{locks}", quoted(""), "{state}", quoted("_state"), "{values}", quoted("_values"),
+		"{values_index}", pgx.Identifier{s.table + "_expiry"}.Sanitize(), "{save}", quoted("_save_v1"),
 		"{state_literal}", literal("_state"), "{locks_literal}", literal(""), "{schema}", pgx.Identifier{s.schema}.Sanitize())
 	return s, nil
 }
@@ -109,10 +135,10 @@ func (s *Store) install(ctx context.Context, conn *pgx.Conn) error {
 		var hasSchema bool
 		var parts int
 		err := tx.QueryRow(ctx, `SELECT count(*) > 0,
-			coalesce(sum((SELECT count(*) FROM pg_class WHERE relnamespace = n.oid AND relname::text IN ($2::text, $2 || '_state'))
+			coalesce(sum((SELECT count(*) FROM pg_class WHERE relnamespace = n.oid AND relname::text IN ($2::text, $2 || '_state', $2 || '_values'))
 			+ (SELECT count(*) FROM pg_proc WHERE pronamespace = n.oid AND proname = $2 || '_save_v1')), 0)::int
 			FROM pg_namespace n WHERE nspname = $1`, s.schema, s.table).Scan(&hasSchema, &parts)
-		if err != nil || parts == 3 {
+		if err != nil || parts == 4 {
 			return err
 		}
 		ddl := s.DDL()

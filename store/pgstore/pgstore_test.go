@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/driver/drivertest"
@@ -84,7 +86,7 @@ func plainRole(t *testing.T, server *testenv.Postgres) {
 	if _, err := c.TryLock(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "Store.DDL") || !strings.Contains(err.Error(), "permission denied") {
 		t.Fatalf("got %v, want the cause and the remedy", err)
 	}
-	server.Query(s.DDL() + s.DDL() + "GRANT SELECT, INSERT, UPDATE, DELETE ON granted, granted_state TO app")
+	server.Query(s.DDL() + s.DDL() + "GRANT SELECT, INSERT, UPDATE, DELETE ON granted, granted_state, granted_values TO app")
 	must(t, lock(t, c, "a").Unlock(t.Context()))
 }
 
@@ -205,6 +207,33 @@ func TestMoreWaitersThanAStockServerHasConnections(t *testing.T) {
 	cancel()
 	calls.Wait()
 	must(t, h.Unlock(t.Context()))
+}
+
+func TestURLsAsPeopleTypeThem(t *testing.T) {
+	config := open(t, "postgresql://app:p@ss@db.invalid:6432/shop?keepalives=1&gssencmode=disable&schema=locks").config.ConnConfig
+	if config.Password != "p@ss" || config.Host != "db.invalid" || len(config.RuntimeParams) != 1 {
+		t.Errorf("got the password %q, the host %q and the settings %v", config.Password, config.Host, config.RuntimeParams)
+	}
+}
+
+func TestCallerWaitsForAServerThatIsFull(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartPostgres(t, "max_connections=5", "superuser_reserved_connections=0")
+	pool := poolAt(t, server.URL()+"&pool_max_conns=5")
+	var conns []*pgxpool.Conn
+	testenv.Eventually(t, patience, "every connection", func() bool {
+		if conn, err := pool.Acquire(t.Context()); err == nil {
+			conns = append(conns, conn)
+		}
+		return len(conns) == 5
+	})
+	time.AfterFunc(5*callTimeout/2, func() {
+		for _, conn := range conns {
+			conn.Release()
+		}
+		pool.Close()
+	})
+	must(t, errorOf(client(t, server.URL()).TryLock(t.Context(), "a")))
 }
 
 func TestBadInputNamesTheCauseAndHidesThePassword(t *testing.T) {

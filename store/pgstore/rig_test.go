@@ -84,7 +84,7 @@ func harness(server *testenv.Postgres, url string) drivertest.Harness {
 			return s
 		},
 		Litter: func(t *testing.T, s driver.Store) int {
-			text, err := run(s, "SELECT count(*) FROM {locks}")
+			text, err := run(s, "SELECT (SELECT count(*) FROM {locks}) + (SELECT count(*) FROM {values})")
 			must(t, err)
 			n, _ := strconv.Atoi(text)
 			return n

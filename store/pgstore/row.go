@@ -65,6 +65,7 @@ type change struct {
 	fences  []byte // of the holders, as an SQL array
 	ending  bool   // a hold ends, or becomes shared
 	notices []queue.Notice
+	writes  []driver.Write
 	own     claims
 }
 
@@ -92,7 +93,7 @@ func (c *change) plan(m *moment, session string, rewrite bool) error {
 		r.reply = r.Apply(&tx)
 	}
 
-	c.notices, c.expiry, c.own = tx.Notices, q.Expiry(), claims{waits: q.Waits(session)}
+	c.notices, c.writes, c.expiry, c.own = tx.Notices, tx.Writes, q.Expiry(), claims{waits: q.Waits(session)}
 	c.fences = append(c.fences[:0], '{')
 	for i, h := range q.Holders {
 		if c.own.holds = c.own.holds || h.Session == session; i > 0 {
@@ -112,7 +113,7 @@ func (c *change) plan(m *moment, session string, rewrite bool) error {
 	} else {
 		c.expiry = m.now
 	}
-	if c.after = (row{counter: c.before.counter}); !bytes.Equal(encoded, c.before.queue) || rewrite && c.before.counter != 0 {
+	if c.after = (row{counter: c.before.counter}); !bytes.Equal(encoded, c.before.queue) || len(c.writes) > 0 || rewrite && c.before.counter != 0 {
 		c.after = row{tx.Next(), encoded}
 	}
 	return nil

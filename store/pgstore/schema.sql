@@ -14,6 +14,15 @@ CREATE TABLE IF NOT EXISTS {state} (
   swept    bigint NOT NULL                 -- the highest counter of the rows that have been deleted
 );
 
+CREATE TABLE IF NOT EXISTS {values} (
+  name    bytea,
+  kind    text,
+  expires bigint NOT NULL,
+  value   bytea NOT NULL, -- as driver.Value encodes it
+  PRIMARY KEY (name, kind)
+);
+CREATE INDEX IF NOT EXISTS {values_index} ON {values} (expires);
+
 -- A server that has been promoted may have missed these very tables.
 INSERT INTO {state}
 SELECT true, substr(pg_walfile_name(pg_current_wal_lsn()), 1, 8) || '/' || {state_literal}::regclass::oid, 0, 0

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"iter"
+	"math"
 	mathrand "math/rand/v2"
 	"strings"
 	"sync"
@@ -36,7 +37,15 @@ type session struct {
 }
 
 func (s session) Renew(ctx context.Context, batch []driver.Renewal) { s.renewer.Renew(ctx, batch) }
-func (s session) Probe(context.Context)                             { s.listen() }
+
+// Acquire has a caller wait for a server that is full, as for one that has paused.
+func (s session) Acquire(ctx context.Context, c driver.Claim, wait bool) (driver.Status, error) {
+	status, err := s.Session.Acquire(ctx, c, wait)
+	if isFull(err) && ctx.Err() == nil {
+		return driver.Status{Ticket: math.MaxInt64, Recheck: driver.Heartbeat, Pause: driver.Heartbeat, PauseReason: "PostgreSQL has no connection to spare"}, nil
+	}
+	return status, err
+}
 
 // Close leaves the sweeping of a short-lived process's rows to one such process in ten.
 func (s session) Close() error {
@@ -99,8 +108,8 @@ type lane struct {
 	committer *groupcommit.Committer[*request]
 }
 
-func (lane) Probe(context.Context) {}
-func (lane) Close() error          { return nil }
+func (l lane) Probe(context.Context) { l.listen() }
+func (lane) Close() error            { return nil }
 
 func (l lane) Update(ctx context.Context, requests []queue.Request) []queue.Reply {
 	items, replies := make([]*request, len(requests)), make([]queue.Reply, len(requests))
@@ -236,7 +245,7 @@ func (b *backend) keepHouse() {
 			return
 		}
 		b.mu.Lock()
-		now, busy := b.estimate(time.Now()), len(b.rows) > 0 || time.Since(b.readAt) < 2*queue.TombstoneLife
+		now, busy := b.estimate(time.Now()), len(b.rows) > 0 || time.Since(b.readAt) < 2*driver.WatchLife
 		for name, r := range b.rows {
 			if r.expiry.Before(now) {
 				b.forget(name)
@@ -249,16 +258,20 @@ func (b *backend) keepHouse() {
 	}
 }
 
-// sweep deletes the rows of free locks. If it fails, the next one makes up for that.
+// sweep deletes the rows of free locks, and values that have expired. If it fails, the next one makes up for that.
 func (b *backend) sweep(ctx context.Context) {
 	b.sweeps.Add(1)
 	query := b.store.names.Replace(`WITH gone AS (
 		DELETE FROM {locks} WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM {locks} WHERE expires < (SELECT extract(epoch FROM now()) * 1000000 - $1::bigint)::bigint LIMIT $2 FOR UPDATE SKIP LOCKED))
 		RETURNING counter
+	), expired AS (
+		DELETE FROM {values} WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM {values} WHERE expires < (SELECT extract(epoch FROM now()) * 1000000)::bigint LIMIT $2 FOR UPDATE SKIP LOCKED))
+		RETURNING 1
 	), raised AS (
 		UPDATE {state} SET swept = greatest(swept, (SELECT max(counter) FROM gone)) WHERE EXISTS (SELECT FROM gone)
-	) SELECT count(*) FROM gone`)
+	) SELECT greatest((SELECT count(*) FROM gone), (SELECT count(*) FROM expired))`)
 	for deleted := sweepLimit; deleted == sweepLimit; {
 		deleted = 0
 		_ = b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/batonlock/baton/driver"
 )
 
 const (
@@ -61,12 +63,21 @@ func (k keyspace) fence(tag string, redisson bool) string {
 }
 
 func (k keyspace) appendQueue(b []byte, tag, name string) []byte {
-	b = append(append(b, k.prefix...), tag...)
+	return k.appendHelper(b, tag, "q", name)
+}
+
+func (k keyspace) value(tag string, key driver.Key) []byte {
+	return k.appendHelper(nil, tag, "v"+key.Kind+":", key.Name)
+}
+
+// appendHelper marks a digest by putting the key's kind in capitals.
+func (k keyspace) appendHelper(b []byte, tag, kind, name string) []byte {
+	b = append(append(append(b, k.prefix...), tag...), 0xff)
 	if len(name) > longName {
 		sum := sha256.Sum256([]byte(name))
-		return hex.AppendEncode(append(b, "\xffQ"...), sum[:16])
+		return hex.AppendEncode(append(b, strings.ToUpper(kind)...), sum[:16])
 	}
-	return append(append(b, "\xffq"...), name...)
+	return append(append(b, kind...), name...)
 }
 
 // channels is the start of every session's channel.

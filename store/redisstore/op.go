@@ -35,6 +35,9 @@ const (
 	revokeNow     action = "revoke ,immediately"
 	setFence      action = "setFence "
 	pass          action = "pass "
+	getValue      action = "value "
+	setValue      action = "owns "
+	watch         action = "watch "
 	inspect       action = "inspect "
 )
 
@@ -60,6 +63,7 @@ type op struct {
 	tag                            string // of that
 	lock, helper, counter, request argument
 	text                           []byte        // the memory behind those four
+	value                          argument      // the key of one
 	term                           time.Duration // the longer of its life and its minimum hold
 	plain                          bool          // it is exclusive, with no minimum hold
 
@@ -220,6 +224,9 @@ func (s *session) arguments(ops []*op, v *guard.Verdict, header any, load bool) 
 	}
 	for _, o := range ops[:pick(len(first.counter) > 0, len(ops), 0)] {
 		args = append(args, &o.counter)
+	}
+	for _, o := range ops[:pick(len(first.value) > 0, len(ops), 0)] {
+		args = append(args, &o.value)
 	}
 	args[2] = len(args) - 3
 	args = append(args, header, fastPath(ops, v))

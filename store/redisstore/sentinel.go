@@ -28,7 +28,7 @@ type hello struct {
 }
 
 // listen goes on for a few seconds.
-func (s *sentinels) listen() { s.subscriber.want(helloChannel, false, s.hear) }
+func (s *sentinels) listen() { s.subscriber.want(helloChannel, quietTime, s.hear) }
 
 // hear reads "ip,port,id,epoch,name,primary's ip,primary's port,primary's epoch".
 func (s *sentinels) hear(message string) {

@@ -146,8 +146,6 @@ func (s *session) status(ctx context.Context, c *driver.Claim, o *op) (status dr
 	case o.err != nil:
 	case o.code == "granted":
 		status.Grant = driver.Grant{Fence: o.fence, Until: o.sent.Add(c.Life)}
-	case o.code == "limit":
-		o.err = driver.LimitMismatch(c.Limit, int(o.rest.int(0)))
 	case o.code == "busy" || o.code == "foreign":
 		status = refusal(c.Name, o, o.action.queues() && s.await(ctx, c.Name, o.code == "foreign"))
 	}
@@ -242,13 +240,13 @@ func (s *session) await(ctx context.Context, name string, foreign bool) bool {
 		return s.awaitRedisson(name, n)
 	}
 	if n != nil {
-		n.plain.want(s.channel, false, s.hear) // a message that crosses the Cluster's bus is late, at times by 40 ms
+		n.plain.want(s.channel, quietTime, s.hear) // a message that crosses the Cluster's bus is late, at times by 40 ms
 	}
 	return s.listen() && !foreign
 }
 
 // listen subscribes to the session's own channel, and reports whether its messages arrive.
-func (s *session) listen() bool { return s.subscriber.want(s.channel, true, s.onMessage) }
+func (s *session) listen() bool { return s.subscriber.want(s.channel, forEver, s.onMessage) }
 
 func (s *session) onMessage(notifications string) {
 	if notifications == "" {

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"strings"
 	"sync"
@@ -14,8 +15,9 @@ import (
 
 const (
 	// quietTime is the silence after which a subscription is pinged, and then
-	// given up. It is also how long a topic is kept after it was last wanted.
+	// given up. It is also how long most topics are kept.
 	quietTime = 3 * time.Second
+	forEver   = time.Duration(math.MaxInt64)
 
 	minResubscribe = 50 * time.Millisecond
 	maxResubscribe = 2 * time.Second
@@ -46,7 +48,7 @@ const (
 type topic struct {
 	// hear gets each message, and an empty one when some may have been missed.
 	hear      func(message string)
-	lasting   bool
+	keep      time.Duration // after it was last wanted
 	wanted    time.Time
 	requested bool
 	confirmed bool
@@ -58,7 +60,7 @@ func newSubscriber(open context.Context, rdb redis.UniversalClient, kind channel
 
 // want subscribes to the channel unless that is done, and reports whether its
 // messages arrive.
-func (s *subscriber) want(channel string, lasting bool, hear func(string)) bool {
+func (s *subscriber) want(channel string, keep time.Duration, hear func(string)) bool {
 	if s.absent.Load() {
 		return true
 	}
@@ -66,7 +68,7 @@ func (s *subscriber) want(channel string, lasting bool, hear func(string)) bool 
 	defer s.mu.Unlock()
 	t := s.topics[channel]
 	if t == nil {
-		t = &topic{hear: hear, lasting: lasting}
+		t = &topic{hear: hear, keep: keep}
 		s.topics[channel] = t
 		select {
 		case s.changed <- struct{}{}:
@@ -149,7 +151,7 @@ func (s *subscriber) changes() (add, drop []string, needed bool) {
 	now := time.Now()
 	for channel, t := range s.topics {
 		switch {
-		case !t.lasting && now.Sub(t.wanted) > quietTime:
+		case now.Sub(t.wanted) > t.keep:
 			delete(s.topics, channel)
 			if t.requested {
 				drop = append(drop, channel)

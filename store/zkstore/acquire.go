@@ -187,17 +187,9 @@ func (s *session) look(k *claim, queue bool) (status driver.Status, err error) {
 		k.unsure = true
 		return status, errRaced
 	}
-	for _, n := range ahead(nodes, k.node) {
-		switch {
-		case n.id == k.spec.ID: // an earlier request for this claim
-			k.unsure = true
-			return status, errors.Join(s.withdraw(k), errRaced)
-		case n.mode == driver.Permit && k.node.mode == driver.Permit && n.limit != k.node.limit:
-			if _, _, err := c.nextExpiry(dir, ahead(nodes, k.node)); err != nil {
-				return status, err // a claim that has expired sets no limit
-			}
-			return status, refusal{driver.LimitMismatch(k.node.limit, n.limit)}
-		}
+	if slices.ContainsFunc(ahead(nodes, k.node), func(n node) bool { return n.id == k.spec.ID }) { // an earlier request for this claim
+		k.unsure = true
+		return status, errors.Join(s.withdraw(k), errRaced)
 	}
 	inTheWay := blockers(nodes, k.node)
 	if len(inTheWay) == 0 {

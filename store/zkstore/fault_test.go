@@ -47,7 +47,6 @@ func TestFaults(t *testing.T) {
 		"WaiterThatLeavesPassesNothingOn":          waiterThatLeavesPassesNothingOn,
 		"SequenceStartsAgainBeforeItWraps":         sequenceStartsAgainBeforeItWraps,
 		"ForgottenNodesAreSwept":                   forgottenNodesAreSwept,
-		"ExpiredPermitSetsNoLimit":                 expiredPermitSetsNoLimit,
 		"CrowdTakesTurns":                          crowdTakesTurns,
 		"SessionsAreBounded":                       sessionsAreBounded,
 	} {
@@ -355,12 +354,6 @@ func forgottenNodesAreSwept(s *scene) {
 	testenv.Eventually(s.T, patience, "only the clock and two names", func() bool { return len(children(s.T, op, s.root)) == 3 })
 	_, err := s.near.TryLock(s.Context(), "kept")
 	is(s.T, err, baton.ErrBusy)
-}
-
-func expiredPermitSetsNoLimit(s *scene) {
-	take(s.T, s.linked, "job", baton.Permits(1, 2), baton.TTL(briefTTL))
-	time.Sleep(briefTTL + 100*time.Millisecond)
-	take(s.T, s.near, "job", baton.Permits(1, 3))
 }
 
 func sessionsAreBounded(s *scene) {

@@ -16,6 +16,7 @@ import (
 // The tree is
 //
 //	<root>/%clock                                    written to read the servers' clock
+//	<root>/%values/<xx>/<the key's id>               a value; xx is the start of that id
 //	<root>/<name>/baton-<id>-<kind>-<mode>-<marker><sequence>
 //
 // A claim has one main node, which is leased or timed, and beside it a minimum
@@ -179,7 +180,7 @@ func ahead(queue []node, n node) []node {
 // blockers returns the nearest nodes that are enough to keep n from holding, so
 // that n need watch no other. It returns none if n holds.
 func blockers(queue []node, n node) []node {
-	before, free := ahead(queue, n), n.limit-n.permits
+	before, used, limit := ahead(queue, n), n.permits, n.limit
 	for i, other := range slices.Backward(before) {
 		if n.mode == driver.Exclusive || other.mode != n.mode {
 			return before[i : i+1]
@@ -187,7 +188,7 @@ func blockers(queue []node, n node) []node {
 		if i+1 < len(before) && before[i+1].seq == other.seq {
 			continue // the same claim's other node
 		}
-		if free -= other.permits; free < 0 {
+		if used, limit = used+other.permits, min(limit, other.limit); used > limit {
 			return before[i:]
 		}
 	}

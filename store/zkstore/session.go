@@ -31,6 +31,7 @@ type session struct {
 	tidying bool
 	sweeper sweeper
 	pruner  pruner
+	values  valueSweeper
 }
 
 func newSession(store *Store, l driver.Listener) *session {
@@ -59,7 +60,7 @@ func (s *session) synced(k *claim) (c *conn, now reading, err error) {
 func (s *session) Close() error {
 	s.mu.Lock()
 	s.closed = true
-	conns, sweep, holding := s.conns, s.sweeper.done, map[*conn]bool{}
+	conns, sweeps, holding := s.conns, []chan struct{}{s.sweeper.done, s.values.done}, map[*conn]bool{}
 	s.conns = nil
 	for _, k := range s.claims {
 		if (k.held || time.Now().Before(k.promised)) && !k.doomed {
@@ -76,10 +77,12 @@ func (s *session) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 	defer cancel()
 	s.evictions.Close(ctx)
-	if sweep != nil {
-		select {
-		case <-sweep:
-		case <-ctx.Done():
+	for _, sweep := range sweeps {
+		if sweep != nil {
+			select {
+			case <-sweep:
+			case <-ctx.Done():
+			}
 		}
 	}
 	if pruning != nil {

@@ -42,6 +42,9 @@ func (s *session) tidy() {
 			if now.After(s.sweeper.due) {
 				s.startSweep(c.conn)
 			}
+			if s.values.used && now.After(s.values.due) && c.isUp() {
+				s.sweepValues(c.conn)
+			}
 			if now.After(s.pruner.due) && s.pruner.busy == nil && c.isUp() {
 				s.prune(c.conn, now.Add(-pruneAfter))
 			}

@@ -13,14 +13,7 @@ type nodeWatch struct {
 // watch has the claim checked when the node next changes. It returns the node's
 // Stat, or nil if the node was watched already.
 func (c *conn) watch(path, id string) (*zk.Stat, error) {
-	c.mu.Lock()
-	w, armed := c.watches[path]
-	if !armed {
-		w = &nodeWatch{ids: map[string]bool{}}
-		c.watches[path] = w
-	}
-	w.ids[id], c.hasWatched = true, true
-	c.mu.Unlock()
+	w, armed := c.expect(path, id)
 	if armed {
 		return nil, nil
 	}
@@ -34,6 +27,18 @@ func (c *conn) watch(path, id string) (*zk.Stat, error) {
 	defer c.mu.Unlock()
 	w.unchanged = stat.Version == 0
 	return stat, nil
+}
+
+// expect has id checked at the next event for path. Unless armed, the caller must set a watch there.
+func (c *conn) expect(path, id string) (w *nodeWatch, armed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w, armed = c.watches[path]; !armed {
+		w = &nodeWatch{ids: map[string]bool{}}
+		c.watches[path] = w
+	}
+	w.ids[id], c.hasWatched = true, true
+	return w, armed
 }
 
 // unchanged reports whether a watch vouches that the node was there, with its first

@@ -129,7 +129,9 @@ func TestConformance(t *testing.T) {
 				Strict:   true,
 				Litter: func(t *testing.T, s driver.Store) (n int) {
 					for _, child := range children(t, op, s.(*Store).root) {
-						if child != clockNode {
+						if child == valuesNode {
+							n += len(children(t, op, s.(*Store).root+"/"+child))
+						} else if child != clockNode {
 							n++
 						}
 					}

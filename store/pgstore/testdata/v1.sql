@@ -14,6 +14,15 @@ CREATE TABLE IF NOT EXISTS "public"."stored_state" (
   swept    bigint NOT NULL                 -- the highest counter of the rows that have been deleted
 );
 
+CREATE TABLE IF NOT EXISTS "public"."stored_values" (
+  name    bytea,
+  kind    text,
+  expires bigint NOT NULL,
+  value   bytea NOT NULL, -- as driver.Value encodes it
+  PRIMARY KEY (name, kind)
+);
+CREATE INDEX IF NOT EXISTS "stored_expiry" ON "public"."stored_values" (expires);
+
 -- A server that has been promoted may have missed these very tables.
 INSERT INTO "public"."stored_state"
 SELECT true, substr(pg_walfile_name(pg_current_wal_lsn()), 1, 8) || '/' || '"public"."stored_state"'::regclass::oid, 0, 0

@@ -26,10 +26,9 @@ local function refuse(key, queue, record)
     return nil
   end
   locks[key] = locks[key] or describe(key)
-  local lock, id, limit = locks[key], match(record, '^%S+ (%S+) %S+ %w+(/?%d*)')
-  if not lock or string.find(lock.value, id, 1, true) or queueing and call('ZSCORE', queue, id) or
-    limit ~= '' and limit ~= match(lock.line, '^%S+ %S+ %S+ %w+(/?%d*)') then
-    return nil -- it may hold already, have a tombstone, or have the wrong limit
+  local lock, id = locks[key], match(record, '^%S+ (%S+)')
+  if not lock or string.find(lock.value, id, 1, true) or queueing and call('ZSCORE', queue, id) then
+    return nil -- it may hold already, or have a tombstone
   end
   local ticket = not queueing and 0 or require('fence')(KEYS[1], floor)
   if not ticket or queueing and call('ZADD', queue, 'NX', format('%d', ticket), record) == 0 then

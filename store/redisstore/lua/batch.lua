@@ -43,9 +43,10 @@ end
 
 return function(layout, outcomes)
   local batch = begin(layout.drawFence)
+  local apply = (batch.verb == 'value' or batch.verb == 'owns') and require('value', layout) or layout.apply
   for i = 1, batch.size do
     if not outcomes[i] then
-      outcomes[i] = batch.full and batch.verb == 'acquire' and {'full'} or {layout.apply(batch, i, ARGV[2 + i])}
+      outcomes[i] = batch.full and (batch.verb == 'acquire' or batch.verb == 'owns') and {'full'} or {apply(batch, i, ARGV[2 + i])}
     end
   end
   layout.finish(batch)

@@ -18,11 +18,7 @@ local function permits(mode)
 end
 
 local function conflict(a, b)
-  if a.mode == b.mode then
-    return a.mode == 'x'
-  end
-  local limit = select(2, permits(a.mode))
-  return not limit or limit ~= select(2, permits(b.mode))
+  return a.mode == 'x' or string.byte(a.mode) ~= string.byte(b.mode)
 end
 
 local function fits(holders, claim)
@@ -32,7 +28,11 @@ local function fits(holders, claim)
   local asked, limit = permits(claim.mode)
   local used = asked
   for i = 1, asked and #holders or 0 do
-    used = used + (holders[i].mode == claim.mode and asked or permits(holders[i].mode))
+    local count, theirs = asked, limit
+    if holders[i].mode ~= claim.mode then
+      count, theirs = permits(holders[i].mode)
+    end
+    used, limit = used + count, math.min(limit, theirs)
   end
   return not asked or used <= limit
 end
@@ -69,15 +69,6 @@ end
 
 local function refuse(batch, holders, waiters, claim, withdrawn)
   local ticket, first = batch.queue and Waiters.ticket(waiters, claim), nil
-  local _, limit = permits(claim.mode)
-  if limit and not ticket then
-    for _, other in ipairs({holders[1] or claim, Waiters.first(waiters) or claim}) do
-      local _, inUse = permits(other.mode)
-      if inUse and inUse ~= limit then
-        return 'limit', inUse
-      end
-    end
-  end
   if batch.queue then
     first = withdrawn and Waiters.first(waiters)
     local drawn = not ticket and (first and first.ticket - 1 or draw(batch))
@@ -206,6 +197,17 @@ function verbs.setFence(batch, holders, _, claim)
   return 'ok'
 end
 
+-- owns precedes the writing of a value.
+function verbs.owns(batch, holders, _, claim)
+  local holder = Holders.find(holders, claim.id)
+  return Claim.trouble(holder, batch.now) or holder.mode == 'x' and 'ok' or 'lost'
+end
+
+function verbs.watch(_, _, waiters)
+  Waiters.watch(waiters)
+  return 'ok'
+end
+
 function verbs.inspect(batch, holders, waiters)
   holders.changed = false
   return 'seen', batch.now, holders.foreign and redis.call('PTTL', holders.key) or -2, Holders.text(holders, #holders),
@@ -240,6 +242,9 @@ return {
         warnFirst(batch, holders, waiters)
       end
       Waiters.tidy(waiters)
+      if holders.changed and batch.verb ~= 'renew' and Waiters.isWatched(waiters) then
+        redis.pcall('PUBLISH', waiters.key, '.')
+      end
       Holders.save(holders, batch.now)
     end
   end,

@@ -174,6 +174,10 @@ function verbs.revoke(batch, keys, holder)
   return 'ok'
 end
 
+function verbs.owns(batch, _, holder)
+  return Claim.trouble(holder, batch.now) or holder.mode == 'x' and 'ok' or 'lost'
+end
+
 local function inspect(batch, key)
   local members = Hash.members(key, Hash.mode(key))
   local foreign = members.java > 0 or not members.lines[1]

@@ -92,6 +92,9 @@ local function release(key, queue, line)
   elseif others and redis.pcall('SET', key, others, 'PX', format('%d', last - now)).err then
     return nil -- memory is full, which fails only a script's first write
   end
+  if others and call('ZSCORE', queue, '~') then -- see waiters.lua
+    redis.pcall('PUBLISH', queue, '.')
+  end
   return others and {'ok'}
 end
 

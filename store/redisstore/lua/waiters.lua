@@ -1,9 +1,10 @@
 -- The queue key of a lock: a sorted set. A waiter's record has its ticket as score. Two
 -- other kinds of member have a deadline, negated: a session, whose waiters all live until
--- then, and a tombstone, which is the id of a claim that must not come back.
+-- then, and a tombstone, which is the id of a claim that must not come back. The member '~'
+-- is like a session, and says to publish changes of the holders on a channel named as this key.
 local Claim = ...
 local call, format = redis.call, string.format
-local TOMBSTONE_LIFE, WAITER_LIFE = 15000, require('times')
+local TOMBSTONE_LIFE, WATCH_LIFE, WAITER_LIFE = 15000, 15000, require('times')
 local Waiters = {}
 
 function Waiters.load(key, now)
@@ -36,6 +37,14 @@ end
 
 function Waiters.hasTombstone(waiters, id)
   return Waiters.deadline(waiters, id) > waiters.now
+end
+
+function Waiters.watch(waiters)
+  keep(waiters, '~', WATCH_LIFE)
+end
+
+function Waiters.isWatched(waiters)
+  return Waiters.deadline(waiters, '~') > waiters.now
 end
 
 -- Returns the claim's ticket, if it is queued.
