@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/batonlock/baton/internal/release"
 	"github.com/batonlock/baton/internal/turn"
 	"github.com/batonlock/baton/internal/waitlist"
+	"github.com/batonlock/baton/internal/watch"
 )
 
 // A Client takes locks in one store. It is safe for concurrent use, and one is
@@ -22,6 +24,9 @@ import (
 type Client struct {
 	store    driver.Store
 	session  *turn.Session
+	values   driver.ValueKeeper // nil if the store keeps none
+	writer   uint64             // with writes, it makes the versions of values
+	writes   atomic.Uint64
 	log      *slog.Logger
 	observer Observer
 	reports  detach.Queue // to those two, so that neither delays a loss or piles up goroutines
@@ -37,6 +42,7 @@ type Client struct {
 	waiters  *waitlist.Lists
 	leases   *lease.Keeper
 	releases *release.Retrier
+	watches  watch.Hub
 }
 
 // A ClientOption configures a [Client].
@@ -68,9 +74,12 @@ func New(store driver.Store, opts ...ClientOption) *Client {
 		Ended:         c.leaseEnded,
 		RenewalFailed: c.renewalFailed,
 	})
-	c.session = turn.Open(c.open, store, listener{c.waiters, c.leases}, func(done driver.Claim) {
+	c.session = turn.Open(c.open, store, c.listener(), func(done driver.Claim) {
 		c.releases.Add(done, driver.Leave{Unused: true}, time.Now().Add(done.Life+driver.DefaultLease))
 	})
+	c.values, _ = c.session.Session.(driver.ValueKeeper)
+	c.watches.Watcher, _ = c.session.Session.(driver.Watcher)
+	c.writer, c.watches.Open, c.watches.Read = rand.Uint64(), c.open, c.readKey
 	c.releases = release.New(c.session.Release)
 	c.acquirer = acquire.New(c.open, c.session, c.waiters, c.leases, c.releases)
 	return c
@@ -117,11 +126,14 @@ func (c *Client) renewalFailed(err error) {
 	})
 }
 
-// A listener passes the store's notifications to the waiters and to the holds.
+// A listener passes the store's notifications to the waiters, the holds and the watches.
 type listener struct {
 	waiters *waitlist.Lists
 	leases  *lease.Keeper
+	watches *watch.Hub
 }
+
+func (c *Client) listener() listener { return listener{c.waiters, c.leases, &c.watches} }
 
 func (l listener) Granted(id string, fence int64, span time.Duration) {
 	l.waiters.Granted(id, fence, span)
@@ -132,9 +144,11 @@ func (l listener) CheckName(name string) { l.waiters.CheckName(name) }
 func (l listener) Check(id string) {
 	l.waiters.Check(id)
 	l.leases.Check(id)
+	l.watches.Check(id)
 }
 
 func (l listener) CheckAll() {
 	l.waiters.CheckAll()
 	l.leases.CheckAll()
+	l.watches.CheckAll()
 }

@@ -24,7 +24,10 @@
 //   - [Hold.Token] lets another process [Client.Unlock] or [Client.Resume] it.
 //   - [Reentrant], [Hold.Downgrade], [Client.LockAll] and [Client.Lead] build on
 //     these.
-//   - [Client.Inspect], [Client.List] and [Client.ForceUnlock] are for operators.
+//   - [Hold.SetValue] keeps a value beside the lock. [When], [Client.Once] and
+//     [Client.Arrive] wait for a condition, run a job once, and count arrivals.
+//   - [Client.Inspect], [Client.Watch], [Client.List] and
+//     [Client.ForceUnlock] are for operators.
 //
 // # The caller's duties
 //

@@ -32,8 +32,9 @@ type Claim struct {
 	Age   time.Duration // since the grant, or since a waiter joined the line
 	Left  time.Duration // until a holder lapses unless renewed; negative if unknown
 
-	Revoked bool // a forced release has told the holder to stop
-	Foreign bool // it is another library's, and little else is known
+	Released bool // the holder has let go, and only its minimum hold stands
+	Revoked  bool // a forced release has told the holder to stop
+	Foreign  bool // it is another library's, and little else is known
 }
 
 // String describes the claim on one line that is safe for a terminal.
@@ -61,7 +62,7 @@ func describe(entries []driver.Entry) []Claim {
 			Mode: e.Mode.String(), Permits: e.Permits, Limit: e.Limit,
 			Host: e.Owner.Host, PID: e.Owner.PID, Label: e.Owner.Label,
 			Fence: e.Fence, Age: e.Age, Left: e.Left,
-			Revoked: e.Revoked, Foreign: e.Foreign,
+			Released: e.Left == 0 && e.MinHold > 0, Revoked: e.Revoked, Foreign: e.Foreign,
 		}
 		if e.MinHold > 0 {
 			claims[i].Left = max(e.Left, e.MinHold)

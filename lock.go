@@ -44,18 +44,26 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context, *
 func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts []Option, wait time.Duration) (err error) {
 	call := &lockCall{options: options{wait: wait}}
 	o := &call.options
-	invalid := o.apply(opts)
+	if _ = o.apply(opts); o.forOnce {
+		o.refuse("Per and RetryFailed are for Once")
+	} else if o.when != nil && len(names) > 1 {
+		o.refuse("When is for one name")
+	}
 	for _, name := range names {
-		if err := join(checkName(name), invalid); err != nil {
+		if err := join(checkName(name), o.err); err != nil {
 			return failed("lock", name, err)
 		}
 	}
 	if err := ctx.Err(); err != nil {
 		return failed("lock", names[0], err)
 	}
-	succeeded := false
+	if o.when != nil {
+		holds[0], err = c.lockWhen(ctx, names[0], opts, o)
+		return err
+	}
+	acquired := false
 	defer func() {
-		if !succeeded { // also if an observer panics
+		if !acquired { // also if an observer panics
 			leaveAll(holds)
 		}
 	}()
@@ -70,12 +78,12 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 		}
 	}
 	if len(call.Names) == 0 {
-		succeeded = true
+		acquired = true
 		return nil
 	}
 
 	call.Claim = driver.Claim{Owner: c.owner, Mode: o.mode, Permits: o.permits, Limit: o.limit, Fixed: o.Fixed, MinHold: o.atLeast}
-	call.Claim.Owner.Label, call.Terms, call.Wait = o.label, o.Terms, o.wait
+	call.Claim.Owner.Label, call.Terms, call.Wait, call.Spent = o.label, o.Terms, o.wait, o.spent
 	observations := c.observe(ctx, call.Names, o.mode)
 	if err := c.acquirer.Acquire(ctx, &call.Call); err != nil {
 		err = publicError(ctx, err)
@@ -98,7 +106,7 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 		}
 		k.lease.SetHolder(k)
 	}
-	succeeded = true
+	acquired = true
 	return nil
 }
 

@@ -2,6 +2,7 @@ package baton
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 	"unicode/utf8"
@@ -31,6 +32,11 @@ type options struct {
 	atLeast        time.Duration
 	mode           driver.Mode
 	reentrant      bool
+	when           func(context.Context, *Hold) (bool, error)
+	spent          time.Duration // of wait, by earlier tests of the condition
+	per            time.Duration
+	retryFailed    bool
+	forOnce        bool  // one of those two was given
 	err            error // the first bad option
 }
 
@@ -40,8 +46,8 @@ func Shared() Option {
 	return func(o *options) { o.setMode(driver.Shared) }
 }
 
-// Permits takes n permits of a semaphore that has limit of them. All who use
-// the name must give the same limit.
+// Permits takes n permits of a semaphore that has limit of them. Where limits
+// differ, the smallest among the holders and this one applies.
 func Permits(n, limit int) Option {
 	return func(o *options) {
 		o.setMode(driver.Permit)

@@ -159,7 +159,14 @@ func (c *caller) lock(parent context.Context, depth int) {
 		return c.checkAcquire(ctx, err)
 	}
 
-	switch c.random.IntN(6) {
+	switch c.random.IntN(8) {
+	case 6:
+		if h, err := c.Lock(ctx, name, append(r.opts, When(c.condition(name)))...); answered(err) {
+			c.work(h.Context(), c.admit(h, name, r), depth)
+			c.unlock(ctx, h.Context(), h.Unlock)
+		}
+	case 7:
+		c.once(ctx, name)
 	case 0, 1:
 		if h, err := c.Lock(ctx, name, r.opts...); answered(err) {
 			c.work(h.Context(), c.admit(h, name, r), depth)
@@ -200,7 +207,9 @@ func (c *caller) lock(parent context.Context, depth int) {
 func (c *caller) work(ctx context.Context, h *witnessed, depth int) {
 	for range c.random.IntN(4) {
 		began, other := time.Now(), pick(c.random, c.world.members...)
-		switch c.random.IntN(12) {
+		switch c.random.IntN(15) {
+		case 12, 13, 14:
+			c.increment(ctx, h)
 		case 0, 1, 2:
 			if depth < 2 {
 				c.lock(ctx, depth+1)

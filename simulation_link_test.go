@@ -99,7 +99,7 @@ func (l *simulatedLink) route(ctx context.Context, r faulty.Request) error {
 // deliverLate fails a request at once, and lets it reach the store after d.
 func (*simulatedLink) deliverLate(d time.Duration) faulty.Fault {
 	return func(_ context.Context, r faulty.Request) error {
-		if r.Op == faulty.Acquire || r.Op == faulty.Release || r.Op == faulty.Pass {
+		if r.Op == faulty.Acquire || r.Op == faulty.Release || r.Op == faulty.Pass || r.Op == faulty.SetValue {
 			time.AfterFunc(d, func() { _ = r.Send(context.Background()) })
 		}
 		return faulty.ErrDown
@@ -133,15 +133,20 @@ func pause(ctx context.Context, r faulty.Request) error {
 func (l *simulatedLink) Open(listener driver.Listener) driver.Session {
 	session := l.Store.Open(listener)
 	if l.batches {
-		return batchingSession{session, session.(driver.Passer)}
+		return batchingSession{session.(fullSession)}
 	}
 	return session
 }
 
-type batchingSession struct {
+// A fullSession has every optional part but batches.
+type fullSession interface {
 	driver.Session
 	driver.Passer
+	driver.ValueKeeper
+	driver.Watcher
 }
+
+type batchingSession struct{ fullSession }
 
 func (s batchingSession) TryAll(ctx context.Context, batch []driver.Request) {
 	each(batch, func(r *driver.Request) { r.Status, r.Err = s.Acquire(ctx, r.Claim, false) })
@@ -164,14 +169,12 @@ type announcingStore struct{ driver.Store }
 
 func (s announcingStore) Open(l driver.Listener) driver.Session {
 	a := &announcer{Listener: l, claims: map[string]queuedClaim{}}
-	a.Session = s.Store.Open(a)
-	a.Passer = a.Session.(driver.Passer)
+	a.fullSession = s.Store.Open(a).(fullSession)
 	return a
 }
 
 type announcer struct {
-	driver.Session
-	driver.Passer
+	fullSession
 	driver.Listener
 
 	mu     sync.Mutex
@@ -189,7 +192,7 @@ func (a *announcer) Acquire(ctx context.Context, c driver.Claim, queue bool) (dr
 		a.claims[c.ID] = queuedClaim{c.Name, time.Now()}
 	}
 	a.mu.Unlock()
-	return a.Session.Acquire(ctx, c, queue)
+	return a.fullSession.Acquire(ctx, c, queue)
 }
 
 func (a *announcer) Check(id string) {

@@ -45,7 +45,7 @@ func upTo(random *rand.Rand, d time.Duration) time.Duration {
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // A tally counts what happened in all the worlds, so that none of it can cease unnoticed.
-type tally struct{ grants, losses, busy, outages, unreleased, reentries, resumes, passes atomic.Int64 }
+type tally struct{ grants, losses, busy, outages, unreleased, reentries, resumes, passes, values, conditions atomic.Int64 }
 
 func TestSimulation(t *testing.T) {
 	count, total := *seeds, new(tally)
@@ -72,6 +72,7 @@ func TestSimulation(t *testing.T) {
 	for what, n := range map[string]*atomic.Int64{
 		"grants": &total.grants, "losses": &total.losses, "busy locks": &total.busy, "outages": &total.outages,
 		"failed releases": &total.unreleased, "re-entries": &total.reentries, "resumptions": &total.resumes, "passes": &total.passes,
+		"values": &total.values, "conditions": &total.conditions,
 	} {
 		if t.Logf("%d %s", n.Load(), what); !t.Failed() && count >= 300 && n.Load() < int64(count/20) {
 			t.Errorf("too few %s to prove anything", what)
@@ -86,6 +87,7 @@ type world struct {
 	start time.Time
 	*tally
 	witness
+	ledger  ledger
 	members []*member
 }
 
@@ -184,7 +186,7 @@ func (w *world) checkNothingIsLeft(store driver.Store) {
 func (m *member) canCleanUp(name string) bool { return !m.isClosed.Load() && m.link.deadName != name }
 
 func (m *member) remembered(releasesToo bool) int {
-	n := m.waiters.Len() + m.leases.Len()
+	n := m.waiters.Len() + m.leases.Len() + m.watches.Len()
 	if releasesToo {
 		n += m.releases.Len()
 	}

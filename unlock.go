@@ -87,6 +87,7 @@ type pendingRelease struct {
 	claim *claim
 	lease.Remnant
 	tried, settled bool  // by earlier calls
+	unused         bool  // no caller had the hold
 	outcome        error // a loss, which stands whatever the store says
 	err            error // from the store
 }
@@ -119,7 +120,7 @@ func (k *claim) beginRelease() pendingRelease {
 	return r
 }
 
-func (r *pendingRelease) how() driver.Leave { return driver.Leave{Unsure: r.Unsure} }
+func (r *pendingRelease) how() driver.Leave { return driver.Leave{Unused: r.unused, Unsure: r.Unsure} }
 
 func (r *pendingRelease) send(ctx context.Context) {
 	if r.settled {
@@ -172,7 +173,7 @@ func (c *Client) releaseClaim(ctx context.Context, claim driver.Claim, how drive
 		return c.session.Release(ctx, claim, how)
 	}
 	<-c.closed // by then the store has heard of a turn that was under way
-	session := c.store.Open(listener{c.waiters, c.leases})
+	session := c.store.Open(c.listener())
 	defer session.Close()
 	return session.Release(ctx, claim, how)
 }

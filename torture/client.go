@@ -31,6 +31,7 @@ type orders struct {
 	Seed     uint64
 	Modes    []driver.Mode
 	Workload workload
+	Values   bool // the store keeps them
 	Calm     bool // there will be no faults
 }
 
@@ -103,6 +104,9 @@ func (c *client) take(ctx context.Context, worker int, t attempt) bool {
 	if t.try {
 		acquire = c.locks.TryLock
 	}
+	if t.conditional && c.Values {
+		t.options = append(t.options, baton.When(c.isEven))
+	}
 	asked := now()
 	h, err := acquire(waiting, t.name, t.options...)
 	if err != nil {
@@ -110,6 +114,9 @@ func (c *client) take(ctx context.Context, worker int, t attempt) bool {
 		return false
 	}
 	seen := hold{Client: c.Client, Worker: worker, Name: t.name, Mode: t.mode, Permits: t.permits, Fence: h.Fence(), Asked: asked, From: now(), Lag: c.lag.longest()}
+	if t.counts && c.Values {
+		seen = c.count(h, seen, t.conditional)
+	}
 	seen = watch(ctx, h, seen, t)
 	err = h.Unlock(ctx)
 	must(err, append(outages, baton.ErrLost)...)

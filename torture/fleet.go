@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/batonlock/baton/internal/testenv"
@@ -31,7 +32,7 @@ func (r *run) spawn(i int) {
 			r.t.Fatalf("start client %d: %v", i, err)
 		}
 	}
-	text, err := json.Marshal(orders{i, withParams(r.url(i), r.params), r.seed + r.lives.Add(1)<<32, r.topology.modes, r.workload, r.calm})
+	text, err := json.Marshal(orders{i, withParams(r.url(i), r.params), r.seed + r.lives.Add(1)<<32, r.topology.modes, r.workload, !strings.Contains(r.url(i), "+quorum:"), r.calm})
 	check(err)
 	self, err := os.Executable()
 	check(err)

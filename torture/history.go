@@ -40,6 +40,10 @@ type hold struct {
 	Lost           bool          // its context ended before it was unlocked
 	Over           bool          // its work is done
 	Extended       bool          // an Extend succeeded
+	// Read is the counter in the lock's value, and Wrote says that SetValue then reported raising it.
+	Counted, Wrote bool
+	Read           int64
+	Uneven         bool // it had waited for the counter to be even
 	// Promised is until when a TTL hold was extended, or when it was given up, if sooner.
 	Promised time.Duration
 	// StillHeld, if set, is when the store had the hold though Unlock had succeeded at Released.

@@ -46,7 +46,9 @@ type run struct {
 	running atomic.Int64 // client processes
 	dealt   atomic.Int64
 
-	rollbacks []span // written by the store's faults only
+	// Written by the store's faults only.
+	rollbacks []span
+	forgetful []span // in which the store may have lost values
 
 	mu     sync.Mutex
 	err    error
@@ -94,6 +96,7 @@ func torture(ctx context.Context, t testenv.T, c config) result {
 	holds, began := r.history.all(), time.Now()
 	r.fail(check(holds, filepath.Join(c.out, fmt.Sprintf("torture-%s-%d.html", c.name, c.seed))))
 	r.fail(checkReleases(holds, r.rollbacks))
+	r.fail(checkCounter(holds, r.forgetful))
 	if c.calm && c.topology.ordered {
 		r.fail(checkOrder(holds))
 	}
@@ -152,7 +155,11 @@ func (r *run) deal(ctx context.Context, rng dice, faults []fault, longestGap tim
 			}
 			r.t.Logf("%s: %.3f %s", r.name, now().Seconds(), f.name)
 			r.dealt.Add(1)
+			from := now()
 			f.inject(r, newDice(rng.Uint64(), 0)) // however many choices it makes, the schedule stays
+			if forgets(r.name, f.name) {
+				r.forgetful = append(r.forgetful, span{from, now()})
+			}
 			r.count(f.name)
 			if !recovered(f.name) {
 				return

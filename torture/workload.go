@@ -9,7 +9,7 @@ import (
 )
 
 // The workers after the first few are for hotName.
-const mixedWorkers, workerCount = 5, 11
+const mixedWorkers, workerCount = 6, 12
 
 // A workload says what the workers of each client do.
 type workload string
@@ -33,25 +33,28 @@ const (
 	// extendedName has each client's second worker to itself. Its TTL holds are extended
 	// once, so that no later request mends an extension or a release that the store drops.
 	extendedName = "torture:extended"
+	// countedName has each client's sixth worker, which raises a counter in its value.
+	countedName = "torture:counted"
 	// hotName has bursts of brief exclusive holds, which each client takes in turns.
 	hotName = "torture:hot"
 
 	shortLease = 3 * time.Second
 )
 
-var names = []string{longName, forcedName, mixedName, poolName, extendedName, hotName}
+var names = []string{longName, forcedName, mixedName, poolName, extendedName, hotName, countedName}
 
 // An attempt is one call for a lock, and what is done with it.
 type attempt struct {
 	class
-	name     string
-	pause    time.Duration // before the attempt
-	force    bool          // revoke the holders first
-	try      bool
-	options  []baton.Option
-	patience time.Duration // until the wait is cancelled
-	work     time.Duration // how long to hold
-	fixed    bool          // it is a TTL hold
+	name                string
+	pause               time.Duration // before the attempt
+	force               bool          // revoke the holders first
+	try                 bool
+	counts, conditional bool // see count and isEven
+	options             []baton.Option
+	patience            time.Duration // until the wait is cancelled
+	work                time.Duration // how long to hold
+	fixed               bool          // it is a TTL hold
 	// extension, if set, is asked for once the hold is extendAfter old.
 	extension, extendAfter time.Duration
 }
@@ -71,6 +74,11 @@ func (w workload) next(rng dice, worker int, modes []driver.Mode) attempt {
 	}
 	if worker >= mixedWorkers {
 		return hot(rng)
+	}
+	if worker == mixedWorkers-1 {
+		t.name, t.counts, t.patience, t.options = countedName, true, 2*time.Second, []baton.Option{baton.Lease(shortLease)}
+		t.conditional = rng.oneIn(2)
+		return t
 	}
 	if worker == 1 {
 		return t.extended(rng)

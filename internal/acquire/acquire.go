@@ -58,6 +58,8 @@ type Call struct {
 	Claim driver.Claim // for each of them, but for Name, ID and Life
 	Terms lease.Terms
 	Wait  time.Duration // zero for a try
+	// Spent is how much of Wait has gone already. Unless it is zero, the store has answered.
+	Spent time.Duration
 
 	// Leases has the result: one for each name, in order.
 	Leases []*lease.Lease
@@ -78,17 +80,17 @@ type Call struct {
 func (a *Acquirer) Acquire(ctx context.Context, c *Call) error {
 	a.calls.Add(1)
 	defer a.done()
-	c.Acquirer, c.began, c.Culprit = a, time.Now(), c.Names[0]
+	c.Acquirer, c.began, c.Culprit, c.answered = a, time.Now(), c.Names[0], c.Spent > 0
 	if c.Wait <= 0 {
 		return c.run(ctx)
 	}
-	bounded, cancel := context.WithTimeout(ctx, max(c.Wait, firstRequestWait))
+	bounded, cancel := context.WithTimeout(ctx, max(c.Wait, firstRequestWait)-c.Spent)
 	defer cancel()
 	err := c.run(bounded)
 	switch {
 	case !errors.Is(err, resend.ErrInterrupted) || ctx.Err() != nil:
 		return err
-	case c.waited && time.Since(c.asked) < firstRequestWait:
+	case (c.waited || c.Spent > 0) && time.Since(c.asked) < firstRequestWait:
 		return &Busy{} // holders used up the time, and left none for the last request
 	}
 	a.silentAt.Store(new(time.Now()))
@@ -132,7 +134,7 @@ func (c *Call) timeLeft() (left time.Duration, limited bool) {
 	if c.Wait <= 0 {
 		return 0, false
 	}
-	return c.Wait - time.Since(c.began), true
+	return c.Wait - c.Spent - time.Since(c.began), true
 }
 
 // sleep reports whether d passed before anything ended the call.

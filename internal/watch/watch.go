@@ -1,0 +1,198 @@
+// Package watch follows locks and values in a store. All who follow one key share its reads,
+// so a thousand sleepers cost the store no more than one.
+package watch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/batonlock/baton/driver"
+)
+
+const (
+	// slowPoll makes up for a hint that is lost.
+	slowPoll = 10 * time.Second
+	// briskPoll is the pace without hints, and pollShare what each key adds to it.
+	briskPoll, pollShare = 100 * time.Millisecond, 5 * time.Millisecond
+	// outagePoll is the least time between reads of a store that is failing.
+	outagePoll = 250 * time.Millisecond
+)
+
+// A Reading is what a store said of a key.
+type Reading struct {
+	Value driver.Value // if the key has a kind
+	Queue driver.Queue // if not
+	Err   error
+}
+
+// A Hub has the keys that one client follows. It is safe for concurrent use.
+type Hub struct {
+	// Open ends when the client closes. Watcher may be nil.
+	Open    context.Context
+	Watcher driver.Watcher
+	Read    func(context.Context, driver.Key) Reading
+
+	mu    sync.Mutex
+	feeds map[string]*feed // by the key's id
+}
+
+// A feed is the goroutine that reads one key. Hub.mu guards its fields.
+type feed struct {
+	hint      chan struct{}
+	stop      context.CancelFunc
+	followers int
+	unwatched bool // the store may have forgotten the watch
+
+	begun, ended int // reads
+	latest       Reading
+	next         chan struct{} // closed when latest is replaced
+}
+
+// A Follower is one goroutine's view of a key.
+type Follower struct {
+	hub  *Hub
+	id   string
+	feed *feed
+	seen int // the number of the last read that it has had, or must not have
+}
+
+// Follow starts to follow k, until Stop. If fresh is set, it gets no reading that began before.
+func (h *Hub) Follow(k driver.Key, fresh bool) *Follower {
+	id := k.ID()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f, known := h.feeds[id]
+	if !known {
+		if f = (&feed{hint: make(chan struct{}, 1), next: make(chan struct{})}); h.feeds == nil {
+			h.feeds = map[string]*feed{}
+		}
+		var ctx context.Context
+		ctx, f.stop = context.WithCancel(h.Open)
+		h.feeds[id] = f
+		go h.run(ctx, k, f)
+	}
+	follower := &Follower{hub: h, id: id, feed: f}
+	if f.followers++; fresh && known {
+		follower.seen = f.begun
+		f.wake()
+	}
+	return follower
+}
+
+// Stop must be called once.
+func (f *Follower) Stop() {
+	f.hub.mu.Lock()
+	f.feed.followers--
+	last := f.feed.followers == 0
+	if last {
+		delete(f.hub.feeds, f.id)
+	}
+	f.hub.mu.Unlock()
+	if last {
+		f.feed.stop()
+	}
+}
+
+// Next returns the latest reading that it has not returned yet, and waits for one if need be. It
+// returns false if ctx ends, the client closes or timeUp yields first.
+func (f *Follower) Next(ctx context.Context, timeUp <-chan time.Time) (Reading, bool) {
+	for {
+		f.hub.mu.Lock()
+		ended, latest, next := f.feed.ended, f.feed.latest, f.feed.next
+		f.hub.mu.Unlock()
+		if ended > f.seen {
+			f.seen = ended
+			return latest, true
+		}
+		select {
+		case <-next:
+			continue
+		case <-timeUp:
+		case <-ctx.Done():
+		case <-f.hub.Open.Done():
+		}
+		return Reading{}, false
+	}
+}
+
+// Len returns how many keys are followed.
+func (h *Hub) Len() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.feeds)
+}
+
+// Check is that of driver.Listener.
+func (h *Hub) Check(id string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f := h.feeds[id]; f != nil {
+		f.wake()
+	}
+}
+
+// CheckAll is that of driver.Listener.
+func (h *Hub) CheckAll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, f := range h.feeds {
+		f.unwatched = true
+		f.wake()
+	}
+}
+
+func (f *feed) wake() {
+	select {
+	case f.hint <- struct{}{}:
+	default:
+	}
+}
+
+// run watches before it reads, so that no change falls between the two.
+func (h *Hub) run(ctx context.Context, k driver.Key, f *feed) {
+	var watch driver.Watch
+	var watchEnds time.Time
+	for {
+		h.mu.Lock()
+		f.begun++
+		renew, pause := f.unwatched || watch.Once || !time.Now().Before(watchEnds), min(briskPoll+time.Duration(len(h.feeds))*pollShare, slowPoll)
+		f.unwatched = false
+		h.mu.Unlock()
+		if renew && h.Watcher != nil {
+			var err error
+			asked := time.Now()
+			if watch, err = h.Watcher.Watch(ctx, k); err != nil {
+				watch = driver.Watch{} // the read has an error of its own, if that matters
+			}
+			watchEnds = asked.Add(watch.For)
+		}
+		r := h.Read(ctx, k)
+		if ctx.Err() != nil {
+			return
+		}
+		h.mu.Lock()
+		close(f.next)
+		f.ended, f.latest, f.next = f.begun, r, make(chan struct{})
+		h.mu.Unlock()
+
+		if r.Err != nil {
+			pause, watchEnds = max(pause, outagePoll), time.Time{}
+		} else if watch.For > 0 {
+			pause = min(time.Until(watchEnds), slowPoll)
+		}
+		for _, holder := range r.Queue.Holders {
+			for _, left := range []time.Duration{holder.Left, holder.MinHold} {
+				if left > 0 {
+					pause = min(pause, left+time.Millisecond) // an expiry sends no hint
+				}
+			}
+		}
+		select {
+		case <-f.hint:
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

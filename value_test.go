@@ -1,0 +1,90 @@
+package baton
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/batonlock/baton/internal/faulty"
+)
+
+func whenSet(c *Client) Option {
+	return When(func(ctx context.Context, _ *Hold) (bool, error) {
+		data, err := c.Value(ctx, job)
+		return data != nil, err
+	})
+}
+
+func TestBroadcastWakesEverySleeperAtOnce(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var sleepers sync.WaitGroup
+		for range 100 {
+			sleepers.Go(func() {
+				r.is(r.client.Do(r.Context(), job, func(context.Context, *Hold) error { return nil }, whenSet(r.client)), nil)
+			})
+		}
+		r.pass(time.Second)
+		equal(r, "claims", r.claims(), 0)
+		reads := r.link.Calls(faulty.Value)
+		r.pass(12 * time.Second)
+		equal(r, "reads of sleepers", r.link.Calls(faulty.Value)-reads, 1)
+		h := r.lock(r.rival)
+		r.is(errors.Join(h.SetValue(r.Context(), []byte("set"), time.Hour), h.Broadcast(r.Context()), h.Unlock(r.Context())), nil)
+		sleepers.Wait()
+		r.at(13 * time.Second)
+		equal(r, "watches", r.client.watches.Len(), 0)
+	})
+}
+
+func TestWhenHeedsWaitAndItsContext(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.is(errorOf(r.client.Lock(r.Context(), job, whenSet(r.client), Wait(40*time.Second))), ErrBusy)
+		r.at(40 * time.Second)
+		r.is(errorOf(r.client.Lock(r.within(time.Second), job, whenSet(r.client))), ErrBusy, context.DeadlineExceeded)
+		r.at(41 * time.Second)
+		h := r.lock(r.client)
+		r.is(errorOf(r.client.Lock(h.Context(), job, whenSet(r.client), Reentrant())), ErrDeadlock)
+		r.live(h)
+		r.is(errorOf(r.client.LockAll(r.Context(), []string{"a", "b"}, whenSet(r.client))), ErrInvalid)
+		r.is(errorOf(r.client.Lock(r.Context(), "a", Per(time.Hour))), ErrInvalid)
+	})
+}
+
+func TestCrashedRunCountsForItsPeriodOnly(t *testing.T) {
+	simulate(t, func(r *rig) {
+		nothing := func(context.Context, *Hold) error { return nil }
+		ran, err := r.client.Once(r.Context(), job, func(ctx context.Context, _ *Hold) error {
+			_, err := r.rival.Once(r.Context(), job, nothing, Per(time.Hour), Wait(0))
+			r.is(err, ErrBusy)
+			r.link.Sever()
+			<-ctx.Done()
+			return nil
+		}, Per(time.Hour))
+		r.is(err, ErrLost)
+		equal(r, "ran", ran, true)
+
+		_, err = r.rival.Once(r.Context(), job, nothing, Per(time.Hour))
+		if made, ok := errors.AsType[*RunError](err); !ok || made.Run.Outcome != interrupted {
+			r.Fatalf("got %v, want to hear of the crash", err)
+		}
+		r.pass(time.Hour)
+		ran, err = r.rival.Once(r.Context(), job, nothing, Per(time.Hour))
+		r.is(err, nil)
+		equal(r, "ran in the next period", ran, true)
+	})
+}
+
+func TestWatchSitsOutAnOutage(t *testing.T) {
+	simulate(t, func(r *rig) {
+		for info, err := range r.client.Watch(r.within(time.Minute), job) {
+			if r.is(err, nil); len(info.Holders) > 0 {
+				return
+			}
+			r.link.Set(faulty.Refuse)
+			r.lock(r.rival)
+			time.AfterFunc(20*time.Second, func() { r.link.Set(nil) })
+		}
+	})
+}
