@@ -45,7 +45,7 @@ func TestClientThatHangsUpAndRetriesIsChargedOnce(t *testing.T) {
 			defer hangUp()
 			var charges atomic.Int32
 			served := make(chan struct{}, 2)
-			guard := httpguard.New(locks, byHeader, httpguard.Window(time.Hour))
+			guard := httpguard.New(locks, byUser, httpguard.Window(time.Hour))
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, outer *http.Request) {
 				defer func() { served <- struct{}{} }()
 				guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -87,7 +87,7 @@ func TestWindowIsRecordedDespiteAnOutage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, locks *baton.Client, link *faulty.Store) {
 				charges := 0
-				h := httpguard.New(locks, byHeader, quiet, httpguard.Window(3*time.Second))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+				h := httpguard.New(locks, byUser, quiet, httpguard.Window(3*time.Second))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 					if charges++; charges == 1 {
 						link.Set(fault)
 						time.AfterFunc(8*time.Second, func() { link.Set(nil) })
@@ -158,7 +158,7 @@ func TestSuccessOnAClosedClientKeepsItsKeyLocked(t *testing.T) {
 		closing, other := baton.New(store), baton.New(store)
 		defer other.Close()
 		guard := func(locks *baton.Client) http.Handler {
-			return httpguard.New(locks, byHeader, quiet, httpguard.Window(time.Minute))(
+			return httpguard.New(locks, byUser, quiet, httpguard.Window(time.Minute))(
 				http.HandlerFunc(func(http.ResponseWriter, *http.Request) { _ = closing.Close() }))
 		}
 		expect(t, guard(closing), order(t.Context()), 200)

@@ -31,5 +31,5 @@ func Example() {
 	}
 	// Output:
 	// 200 redeemed
-	// 422 {"title":"Unprocessable Entity","status":422,"detail":"The same request has been processed."}
+	// 422 {"type":"urn:baton:httpguard:processed","title":"Unprocessable Entity","status":422,"detail":"The same request has been processed."}
 }

@@ -1,12 +1,11 @@
-// Package httpguard is net/http middleware that refuses duplicate requests.
+// Package httpguard is net/http middleware that runs a request once, however often it is sent.
 //
-//	guard := httpguard.New(locks, httpguard.IdempotencyKey(userOf), httpguard.Window(time.Minute))
+//	guard := httpguard.New(locks, httpguard.IdempotencyKey(userOf))
 //	mux.Handle("POST /orders", guard(orders))
 //
-// While a request runs, on any server, another with its key gets 409. Within
-// the [Window] after a success it gets 422. If the store is down a request gets
-// 503, and the handler does not run. The guard replays no responses: a duplicate
-// is refused, not answered.
+// While a request runs, on any server, another with its key gets 409. Afterwards, a retry with
+// an [IdempotencyKey] gets the first response. With a key of your own it gets 422, within the
+// [Window] after a success. If the store is down a request gets 503, and the handler does not run.
 package httpguard
 
 import (
@@ -15,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/batonlock/baton"
@@ -23,8 +23,9 @@ import (
 // An Option configures [New].
 type Option func(*guard)
 
-// Window also refuses a key for d after a request with it has succeeded, which
-// means a status below 400. That refusal is a 422, which clients do not retry.
+// Window sets for how long an [IdempotencyKey]'s response is replayed, in place of 24 hours.
+// Any other key is refused for d after a request with it has succeeded, which means a status
+// below 400. That refusal is a 422, which clients do not retry.
 func Window(d time.Duration) Option {
 	if d < 0 || d > 365*24*time.Hour {
 		panic(fmt.Sprintf("httpguard: Window(%v): want 0s to a year", d))
@@ -71,19 +72,23 @@ func New(locks *baton.Client, key KeyFunc, opts ...Option) func(http.Handler) ht
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	key, err := g.key(r)
-	switch {
+	header := new(headerKey)
+	r = r.WithContext(context.WithValue(r.Context(), headerKeySlot{}, header))
+	switch key, err := g.key(r); {
 	case err != nil:
 		badKey(w, err)
-		return
-	case key == "" && g.required:
+	case key == "" && g.required && !header.unneeded:
 		badKey(w, errMissing)
-		return
 	case key == "":
 		g.next.ServeHTTP(w, r)
-		return
+	case header.replayable != "" && strings.Contains(key, header.replayable):
+		g.serveOrReplay(w, r, key)
+	default:
+		g.serveOrRefuse(w, r, key)
 	}
+}
 
+func (g *guard) serveOrRefuse(w http.ResponseWriter, r *http.Request, key string) {
 	hold, err := g.locks.TryLock(r.Context(), lockName("http:", key))
 	if err != nil {
 		g.refuseUnlocked(w, r, key, err)
@@ -140,7 +145,7 @@ func (g *guard) refuseUnlocked(w http.ResponseWriter, r *http.Request, key strin
 	} else if processed, _ := g.processed(r.Context(), key); processed {
 		refuseProcessed(w) // the lock can outlast its request, as when a release fails
 	} else {
-		problem(w, http.StatusConflict, "The same request is being processed.")
+		problem(w, http.StatusConflict, "in-flight", "The same request is being processed.")
 	}
 }
 
@@ -148,7 +153,7 @@ func (g *guard) refuseUnavailable(w http.ResponseWriter, r *http.Request, err er
 	if r.Context().Err() == nil {
 		g.log.ErrorContext(r.Context(), "httpguard: request refused", "error", err)
 	}
-	problem(w, http.StatusServiceUnavailable, "The request was not processed. Try again.")
+	problem(w, http.StatusServiceUnavailable, "unavailable", "The request was not processed. Try again.")
 }
 
 func (g *guard) unlock(ctx context.Context, hold *baton.Hold) {

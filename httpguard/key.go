@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -31,13 +32,31 @@ const (
 	errAnonymous keyError = "Idempotency-Key needs a known caller."
 )
 
+// A headerKey is how IdempotencyKey tells the guard more than a KeyFunc can return, also from
+// inside another KeyFunc. Only a key that includes its caller may have a response replayed.
+type headerKey struct {
+	replayable string
+	unneeded   bool // the method changes nothing
+}
+
+type headerKeySlot struct{}
+
+var safeMethods = []string{http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace}
+
 // IdempotencyKey takes the key from the Idempotency-Key header, and scopes it by
 // method, path and caller, so that one user can never block another. caller
 // returns the authenticated user's id; if that is empty, the request gets a 400.
+//
+// A retry of a POST or a PATCH gets the first response. PUT and DELETE are safe to repeat, so
+// they are treated as with any other key. Methods that change nothing, such as GET, have no key.
 func IdempotencyKey(caller func(*http.Request) string) KeyFunc {
 	return func(r *http.Request) (string, error) {
+		found, ok := r.Context().Value(headerKeySlot{}).(*headerKey)
+		if !ok {
+			found = new(headerKey)
+		}
 		values := r.Header["Idempotency-Key"]
-		if len(values) == 0 {
+		if found.unneeded = slices.Contains(safeMethods, r.Method); found.unneeded || len(values) == 0 {
 			return "", nil
 		}
 		key := strings.Trim(values[0], `"`) // the standard quotes it, and many clients do not
@@ -48,7 +67,11 @@ func IdempotencyKey(caller func(*http.Request) string) KeyFunc {
 		if who == "" {
 			return "", errAnonymous
 		}
-		return digest(fmt.Appendf(make([]byte, 0, 256), "%q %q %q %q", who, r.Method, r.URL.Path, key)), nil
+		key = digest(fmt.Appendf(make([]byte, 0, 256), "%q %q %q %q", who, r.Method, r.URL.Path, key))
+		if r.Method != http.MethodPut && r.Method != http.MethodDelete {
+			found.replayable = key
+		}
+		return key, nil
 	}
 }
 

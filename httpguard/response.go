@@ -9,7 +9,7 @@ import (
 )
 
 // problem answers as RFC 9457 describes.
-func problem(w http.ResponseWriter, status int, detail string) {
+func problem(w http.ResponseWriter, status int, kind, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.Header().Set("Cache-Control", "no-store")
 	if status == http.StatusConflict || status == http.StatusServiceUnavailable {
@@ -17,16 +17,17 @@ func problem(w http.ResponseWriter, status int, detail string) {
 	}
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(struct { // it fails only if the client has gone
+		Type   string `json:"type"`
 		Title  string `json:"title"`
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
-	}{http.StatusText(status), status, detail})
+	}{"urn:baton:httpguard:" + kind, http.StatusText(status), status, detail})
 }
 
 // refuseProcessed avoids 409, which common API clients retry with or without
 // Retry-After: one of those retries would come after the window, and run.
 func refuseProcessed(w http.ResponseWriter) {
-	problem(w, http.StatusUnprocessableEntity, "The same request has been processed.")
+	problem(w, http.StatusUnprocessableEntity, "processed", "The same request has been processed.")
 }
 
 func badKey(w http.ResponseWriter, err error) {
@@ -34,7 +35,7 @@ func badKey(w http.ResponseWriter, err error) {
 	if !ok {
 		detail = "The request's key is not valid."
 	}
-	problem(w, http.StatusBadRequest, string(detail))
+	problem(w, http.StatusBadRequest, "bad-key", string(detail))
 }
 
 // A recorder notes the status of a response.

@@ -67,7 +67,7 @@ func (g *guard) retryOpenWindow(ctx context.Context, key string, err error) erro
 	var lastFault time.Time
 	for time.Now().Before(giveUp) {
 		switch {
-		case errors.Is(err, baton.ErrUnavailable), errors.Is(err, baton.ErrUnsafe):
+		case isOutage(err):
 			lastFault = time.Now()
 		case !errors.Is(err, baton.ErrBusy):
 			return err
