@@ -20,9 +20,9 @@ import (
 // noticeAfter spares the user a notice of waits too short to see.
 const noticeAfter = 200 * time.Millisecond
 
-// acquire takes the lock, unless one of signals comes first, or the wait turns
+// acquire calls take, unless one of signals comes first, or the wait turns
 // out to be for a hold that this process runs under.
-func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name string, options []baton.Option, signals <-chan os.Signal) (*baton.Hold, error) {
+func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name string, take func(context.Context) (*baton.Hold, error), signals <-chan os.Signal) (*baton.Hold, error) {
 	waiting, stopWaiting := context.WithCancel(ctx)
 	var watchers sync.WaitGroup
 	var caught os.Signal
@@ -44,7 +44,7 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 			stopWaiting()
 		})
 	}
-	hold, err := locks.Lock(waiting, name, options...)
+	hold, err := take(waiting)
 	stopWaiting()
 	watchers.Wait()
 	if caught == nil && len(signals) > 0 { // it came together with the answer

@@ -8,7 +8,10 @@ import (
 	"time"
 )
 
-// A duration is a flag's value: a Go duration, or seconds as in flock(1).
+// maxDays keeps a duration from overflowing.
+const maxDays = 50_000
+
+// A duration is a flag's value: a Go duration that may start with days, or seconds as in flock(1).
 type duration struct {
 	time.Duration
 	given bool
@@ -18,11 +21,19 @@ func (d *duration) Set(text string) error {
 	if strings.Trim(text, "0123456789.") == "" {
 		text += "s"
 	}
-	parsed, err := time.ParseDuration(text)
-	if err != nil || parsed < 0 {
-		return errors.New("want a duration such as 3s or 1h30m, or seconds such as 0.5")
+	// The days are parsed as hours, and then scaled.
+	days, rest, inDays := strings.Cut(text, "d")
+	if !inDays {
+		days, rest = "0", text
+	} else if rest == "" {
+		rest = "0"
 	}
-	*d = duration{parsed, true}
+	whole, daysErr := time.ParseDuration(days + "h")
+	parsed, err := time.ParseDuration(rest)
+	if err != nil || daysErr != nil || min(whole, parsed) < 0 || whole > maxDays*time.Hour || parsed > maxDays*24*time.Hour {
+		return errors.New("want a duration such as 3s, 1h30m or 7d, or seconds such as 0.5")
+	}
+	*d = duration{24*whole + parsed, true}
 	return nil
 }
 

@@ -65,7 +65,7 @@ func storeExit(err error) error {
 // flagNames turns the options that the library's errors name into flags.
 var flagNames = strings.NewReplacer("TTL(", "--ttl ", "Extend(", "--ttl ", "Lease(", "--lease ", "Grace(", "--grace ",
 	"Wait(", "--wait ", "HoldAtLeast(", "--hold-at-least ", "HoldAtMost(", "--hold-at-most ", "Permits(1, ", "--limit ",
-	"IfFence(", "--fence ", "Label:", "--label:", ")", "")
+	"IfFence(", "--fence ", "Per(", "--once-per ", "Once needs", "--once-per needs", "Label:", "--label:", ")", "")
 
 func isOutage(err error) bool {
 	return errors.Is(err, baton.ErrUnavailable) || errors.Is(err, baton.ErrUnsafe)

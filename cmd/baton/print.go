@@ -41,6 +41,8 @@ func printTable(out io.Writer, found lockSeq) error {
 			switch {
 			case c.Foreign:
 				fmt.Fprintf(table, "%s\tforeign\t-\t-\t-\t-\t-\t%s\t-\n", name, timeLeft(c))
+			case c.Released:
+				fmt.Fprintf(table, "%s\treleased\t%s\t%s\t%d\n", name, who(c), timeLeft(c), c.Fence)
 			case c.Revoked:
 				fmt.Fprintf(table, "%s\trevoked\t%s\t%s\t%d\n", name, who(c), timeLeft(c), c.Fence)
 			default:
@@ -49,6 +51,9 @@ func printTable(out io.Writer, found lockSeq) error {
 		}
 		for i, c := range info.Waiters {
 			fmt.Fprintf(table, "%s\twaiting:%d\t%s\t-\t-\n", name, i+1, who(c))
+		}
+		if r := info.lastRun; r != nil {
+			fmt.Fprintf(table, "\nlast run: %s\n", describeRun(r))
 		}
 		if count%tablePage == 0 {
 			if err := flush(); err != nil {
@@ -60,6 +65,19 @@ func printTable(out io.Writer, found lockSeq) error {
 		fmt.Fprintln(table, heading)
 	}
 	return flush()
+}
+
+func describeRun(r *baton.Run) string {
+	text := fmt.Sprintf("%s on %s, pid %d, from %s", cell(r.Outcome), cell(r.Host), r.PID, r.Start.Format(time.RFC3339))
+	if !r.End.IsZero() {
+		text += " to " + r.End.Format(time.RFC3339)
+	}
+	if r.Error != "" {
+		text += ": " + printable(r.Error)
+	} else if !r.End.IsZero() {
+		text += ": exit status 0"
+	}
+	return text
 }
 
 // who returns the cells from MODE to AGE.
@@ -96,27 +114,29 @@ type lockJSON struct {
 	Name    string      `json:"name"`
 	Holders []claimJSON `json:"holders"`
 	Waiters []claimJSON `json:"waiters"`
+	LastRun *baton.Run  `json:"last_run,omitempty"`
 }
 
 type claimJSON struct {
-	Mode    string `json:"mode"`
-	Permits int    `json:"permits,omitempty"`
-	Limit   int    `json:"limit,omitempty"`
-	Host    string `json:"host"`
-	PID     int    `json:"pid"`
-	Label   string `json:"label"`
-	AgeMS   int64  `json:"age_ms"`
-	LeftMS  int64  `json:"left_ms,omitempty"`
-	Fence   int64  `json:"fence,omitempty"`
-	Revoked bool   `json:"revoked,omitempty"`
-	Foreign bool   `json:"foreign,omitempty"`
+	Mode     string `json:"mode"`
+	Permits  int    `json:"permits,omitempty"`
+	Limit    int    `json:"limit,omitempty"`
+	Host     string `json:"host"`
+	PID      int    `json:"pid"`
+	Label    string `json:"label"`
+	AgeMS    int64  `json:"age_ms"`
+	LeftMS   int64  `json:"left_ms,omitempty"`
+	Fence    int64  `json:"fence,omitempty"`
+	Released bool   `json:"released,omitempty"`
+	Revoked  bool   `json:"revoked,omitempty"`
+	Foreign  bool   `json:"foreign,omitempty"`
 }
 
 func claimsJSON(claims []baton.Claim) []claimJSON {
 	out := make([]claimJSON, len(claims))
 	for i, c := range claims {
 		out[i] = claimJSON{c.Mode, c.Permits, c.Limit, c.Host, c.PID, c.Label,
-			c.Age.Milliseconds(), max(c.Left, 0).Milliseconds(), c.Fence, c.Revoked, c.Foreign}
+			c.Age.Milliseconds(), max(c.Left, 0).Milliseconds(), c.Fence, c.Released, c.Revoked, c.Foreign}
 	}
 	return out
 }
@@ -126,7 +146,7 @@ func printJSON(out io.Writer, found lockSeq) error {
 	for info, err := range found {
 		var line []byte
 		if err == nil {
-			line, err = json.Marshal(lockJSON{info.Name, claimsJSON(info.Holders), claimsJSON(info.Waiters)})
+			line, err = json.Marshal(lockJSON{info.Name, claimsJSON(info.Holders), claimsJSON(info.Waiters), info.lastRun})
 		}
 		if err != nil {
 			return cmp.Or(outputExit(buffered.Flush()), err)

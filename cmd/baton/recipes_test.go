@@ -8,8 +8,10 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/batonlock/baton/internal/testenv"
 )
@@ -27,6 +29,10 @@ var everyStore = map[string]func(*testing.T) func(n int) string{
 	"cluster": func(t *testing.T) func(int) string { return tenants(testenv.StartCluster(t, 3, 0).URL() + "?") },
 	"quorum": func(t *testing.T) func(int) string {
 		return tenants(fmt.Sprintf("redis+quorum://%s,%s,%s?", testenv.StartRedis(t).Addr, testenv.StartRedis(t).Addr, testenv.StartRedis(t).Addr))
+	},
+	"postgres": func(t *testing.T) func(int) string {
+		server := testenv.StartPostgres(t)
+		return func(n int) string { return fmt.Sprint(server.URL(), "&table=t", n) }
 	},
 	"zookeeper": func(t *testing.T) func(int) string {
 		server := testenv.StartZooKeeper(t)
@@ -86,7 +92,7 @@ func TestRecipesOnEveryStore(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			tenant := start(t)
-			for i, job := range []func(*site){cronRecipe, scriptRecipe, stuckLockRecipe, tokens, doctorRecipe, jobThatNeverStarts, nestedRun} {
+			for i, job := range []func(*site){cronRecipe, latchRecipe, scriptRecipe, stuckLockRecipe, tokens, doctorRecipe, jobThatNeverStarts, nestedRun} {
 				s := &site{T: t, dir: t.TempDir(), url: tenant(i)}
 				s.write("job", "#!/bin/sh\necho ran >>log\n", 0o700)
 				job(s)
@@ -95,14 +101,47 @@ func TestRecipesOnEveryStore(t *testing.T) {
 	}
 }
 
+func (s *site) keepsValues() bool { return !strings.Contains(s.url, "+quorum") }
+
 func cronRecipe(s *site) {
-	const heading = "One run across many hosts"
-	for _, p := range []*process{s.recipe(heading), s.recipe(heading), s.recipe(heading)} {
+	blocks := shellBlocks(s.T, "docs/recipes.md", "One run across many hosts")
+	line := blocks[0]
+	if !s.keepsValues() {
+		s.command("sh", "-ec", line).start().exits(64)
+		line = blocks[1]
+	}
+	host := func() *process {
+		p := s.command("sh", "-ec", line)
+		p.Env = append(p.Env, "TZ="+farFromMidnight())
+		return p.start()
+	}
+	for _, p := range []*process{host(), host(), host()} {
 		p.exits(0)
 	}
-	s.recipe(heading).exits(0).says("busy") // a host whose clock is behind
+	late := host().exits(0) // a host whose clock is behind
 	if got := s.read("log"); got != "ran\n" {
 		s.Errorf("the job logged %q, want one run", got)
+	}
+	if s.keepsValues() {
+		if late.stderr.String() != "" {
+			s.Errorf("a skip printed %q", &late.stderr)
+		}
+		s.baton("status", "nightly").exits(0).shows(`last run: succeeded on .*exit status 0`)
+	}
+}
+
+// farFromMidnight returns a time zone in which no day ends for hours.
+var farFromMidnight = sync.OnceValue(func() string {
+	if hour := time.Now().UTC().Hour(); 3 < hour && hour < 20 {
+		return "UTC"
+	}
+	return "Asia/Tokyo"
+})
+
+func latchRecipe(s *site) {
+	if s.keepsValues() {
+		s.baton("await", "--count", "3", "-w", "0", "import:7").exits(1).says("0 of 3")
+		s.recipe("Wait for all the workers").exits(0).prints("all done\n")
 	}
 }
 

@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,6 +31,7 @@ type runCommand struct {
 
 	script                   string
 	lease, grace, holdAtMost duration
+	once                     onceFlags
 }
 
 func newRunCommand(store *storeFlag) *cobra.Command {
@@ -48,7 +50,7 @@ deadlock; 69 store down or unsafe; 71 system error; 75 lock lost or --hold-at-mo
 reached; 126 command cannot be run; 127 command not found.`,
 		Example: `  baton run --store local demo -- echo hello
   baton run --store redis://host:6379 -w 30s deploy -- ./deploy.sh
-  baton run -n -E 0 --hold-at-least 50s nightly -c 'report | mail ops'`,
+  baton run --once-per 1d nightly -c 'report | mail ops'`,
 		RunE: r.run,
 	}
 	flags := cmd.Flags()
@@ -56,6 +58,7 @@ reached; 126 command cannot be run; 127 command not found.`,
 	flags.Var(&r.holdAtMost, "hold-at-most", "end the command after this long")
 	flags.Var(&r.lease, "lease", "how long the lock outlives a crash (default "+driver.DefaultLease.String()+")")
 	flags.Var(&r.grace, "grace", "time between TERM and KILL (default a third of the lease)")
+	r.once.register(flags)
 	flags.StringVarP(&r.script, "command", "c", "", "run this `string` with $SHELL, in place of COMMAND")
 	return cmd
 }
@@ -107,6 +110,9 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := r.once.check(command[0]); err != nil {
+		return err
+	}
 
 	runner, err := job.NewRunner()
 	if err != nil {
@@ -121,7 +127,14 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	defer locks.Close()
 	signals := make(chan os.Signal, 32)
 	job.Notify(signals)
-	hold, err := r.acquire(ctx, locks, name, append(options, timing...), signals)
+	options = append(options, timing...)
+	take := func(ctx context.Context) (*baton.Hold, error) { return locks.Lock(ctx, name, options...) }
+	var once *onceRun
+	if r.once.per.given {
+		once = r.once.newRun(locks, name, options, r.wait.given)
+		take = once.take
+	}
+	hold, err := r.acquire(ctx, locks, name, take, signals)
 	if err != nil {
 		return err
 	}
@@ -134,9 +147,12 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	capped := r.reachedMaximum(min(time.Since(granted), hold.Deadline().Sub(granted)-grace))
 	var released error
-	if result.Started {
+	switch {
+	case once != nil:
+		released = once.finish(result, err)
+	case result.Started:
 		released = hold.Unlock(ctx)
-	} else {
+	default:
 		released = r.giveBack(ctx, locks, name, hold)
 	}
 	switch {

@@ -100,7 +100,7 @@ func TestModes(t *testing.T) {
 
 		first, second := s.hold("--limit", "2"), s.hold("--limit", "2")
 		s.run("-n", "--limit", "2", "x", "--", "true").exits(1)
-		s.run("-n", "-E", "0", "--limit", "3", "x", "--", "true").exits(64).says("2", "3")
+		s.run("-n", "--limit", "3", "x", "--", "true").exits(1)
 		first()
 		s.run("-n", "--limit", "2", "x", "--", "true").exits(0)
 		second()

@@ -11,16 +11,12 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/internal/job"
 )
-
-// freePoll is the pace at which release --force looks whether a holder has gone.
-const freePoll = 100 * time.Millisecond
 
 var errNoTTL = errors.New("--ttl is required: say how long the lock lasts, such as --ttl 60s")
 
@@ -50,7 +46,9 @@ Nothing renews the lock, and nothing stops your script when it expires. Prefer
 			}
 			signals := make(chan os.Signal, 1)
 			job.Notify(signals)
-			hold, err := lock.acquire(ctx, locks, args[0], append(options, baton.TTL(ttl.Duration)), signals)
+			hold, err := lock.acquire(ctx, locks, args[0], func(ctx context.Context) (*baton.Hold, error) {
+				return locks.Lock(ctx, args[0], append(options, baton.TTL(ttl.Duration))...)
+			}, signals)
 			if err != nil {
 				return err
 			}
@@ -144,10 +142,11 @@ func revoke(ctx context.Context, locks *baton.Client, name string, options []bat
 	wasRevoked := func(c baton.Claim) bool {
 		return slices.ContainsFunc(revoked, func(r baton.Claim) bool { return r.Fence == c.Fence })
 	}
-	for ; err == nil; time.Sleep(freePoll) {
-		var info baton.Info
-		if info, err = locks.Inspect(ctx, name); !slices.ContainsFunc(info.Holders, wasRevoked) {
-			break
+	if err == nil {
+		for info, failure := range locks.Watch(ctx, name) {
+			if err = failure; !slices.ContainsFunc(info.Holders, wasRevoked) {
+				break
+			}
 		}
 	}
 	return cmp.Or(storeExit(err), outputExit(unwritten))

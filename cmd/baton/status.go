@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"os"
@@ -21,22 +22,49 @@ const (
 	clearScreen   = "\x1b[H\x1b[2J"
 )
 
-type lockSeq = iter.Seq2[baton.Info, error]
+// A lockView is a lock as it is shown.
+type lockView struct {
+	baton.Info
+	lastRun *baton.Run // only for status
+}
+
+type lockSeq = iter.Seq2[lockView, error]
 
 func newStatusCommand(store *storeFlag) *cobra.Command {
-	return newViewCommand(store, &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "status [flags] NAME",
-		Short: "Show who holds a lock, and who waits",
+		Short: "Show who holds a lock, who waits, and the last run of --once-per",
 		Example: `  baton status nightly
   baton status --json nightly | jq '.holders[0].fence'`,
 		Args: wantArgs("NAME"),
-	}, func(ctx context.Context, c *baton.Client, args []string) lockSeq {
-		return func(yield func(baton.Info, error) bool) { yield(c.Inspect(ctx, args[0])) }
+	}
+	v := newView(cmd, "print again whenever the holders change")
+	cmd.RunE = store.with(func(ctx context.Context, c *baton.Client, args []string) error {
+		show := func(info baton.Info, err error) error {
+			var last *baton.Run
+			if err == nil {
+				if last, err = c.LastRun(ctx, args[0]); err != nil && !errors.Is(err, baton.ErrUnsupported) {
+					say(err.Error()) // the holders are worth showing all the same
+				}
+				err = nil
+			}
+			return storeExit(v.print(func(yield func(lockView, error) bool) { yield(lockView{info, last}, err) }))
+		}
+		if !v.watch {
+			return show(c.Inspect(ctx, args[0]))
+		}
+		for info, err := range c.Watch(ctx, args[0]) {
+			if err := show(info, err); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+	return cmd
 }
 
 func newListCommand(store *storeFlag) *cobra.Command {
-	return newViewCommand(store, &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "ls [flags] [PREFIX]",
 		Short: "List the locks in use, in no order",
 		Example: `  baton ls
@@ -47,32 +75,18 @@ func newListCommand(store *storeFlag) *cobra.Command {
 			}
 			return wantArgs("[PREFIX]")(cmd, args)
 		},
-	}, func(ctx context.Context, c *baton.Client, args []string) lockSeq {
-		return c.List(ctx, append(args, "")[0])
-	})
-}
-
-// newViewCommand makes cmd print the locks that find yields.
-func newViewCommand(store *storeFlag, cmd *cobra.Command, find func(context.Context, *baton.Client, []string) lockSeq) *cobra.Command {
-	asJSON := cmd.Flags().Bool("json", false, "print a line of JSON for each lock")
-	watch := cmd.Flags().Bool("watch", false, "print again every second")
+	}
+	v := newView(cmd, "print again every second")
 	cmd.RunE = store.with(func(ctx context.Context, c *baton.Client, args []string) error {
-		if err := needStdout(); err != nil {
-			return err
-		}
-		show := printTable
-		if *asJSON {
-			show = printJSON
-		}
-		redraw := *watch && !*asJSON && term.IsTerminal(syscall.Stdout)
 		for first := true; ; first = false {
-			if redraw {
-				fmt.Print(clearScreen)
-			} else if !first {
-				fmt.Println()
-			}
-			err := show(os.Stdout, find(ctx, c, args))
-			if !*watch || err != nil && (first || !isOutage(err)) {
+			err := v.print(func(yield func(lockView, error) bool) {
+				for info, err := range c.List(ctx, append(args, "")[0]) {
+					if !yield(lockView{Info: info}, err) {
+						return
+					}
+				}
+			})
+			if !v.watch || err != nil && (first || !isOutage(err)) {
 				return storeExit(err)
 			} else if err != nil {
 				say(err.Error())
@@ -81,4 +95,29 @@ func newViewCommand(store *storeFlag, cmd *cobra.Command, find func(context.Cont
 		}
 	})
 	return cmd
+}
+
+// A view prints locks as its command's flags say.
+type view struct{ asJSON, watch, printed bool }
+
+func newView(cmd *cobra.Command, watchUsage string) *view {
+	v := new(view)
+	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print a line of JSON for each lock")
+	cmd.Flags().BoolVar(&v.watch, "watch", false, watchUsage)
+	return v
+}
+
+func (v *view) print(found lockSeq) error {
+	if err := needStdout(); err != nil {
+		return err
+	}
+	if v.watch && !v.asJSON && term.IsTerminal(syscall.Stdout) {
+		fmt.Print(clearScreen)
+	} else if v.printed {
+		fmt.Println()
+	}
+	if v.printed = true; v.asJSON {
+		return printJSON(os.Stdout, found)
+	}
+	return printTable(os.Stdout, found)
 }

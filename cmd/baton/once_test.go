@@ -1,0 +1,40 @@
+//go:build unix
+
+package main
+
+import (
+	"syscall"
+	"testing"
+	"time"
+)
+
+func TestFailedRunCountsUnlessRetried(t *testing.T) {
+	onEachStore(t, func(s *site) {
+		s.run("--once-per", "0", "x", "--", "./no-such-job").exits(127)
+		s.run("--once-per", "0", "x", "-c", "exit 3").exits(3)
+		s.baton("status", "x").exits(0).shows(`last run: failed on .* to .*: exit status 3`)
+		if last := s.status("x").LastRun; last == nil || last.ExitCode != 3 {
+			s.Errorf("the last run is %+v", last)
+		}
+		s.run("--once-per", "0", "x", "-c", "echo again").exits(0).prints("")
+		s.run("--once-per", "0", "--retry-failed", "x", "-c", "echo again").exits(0).prints("again\n")
+		s.run("--once-per", "0", "--retry-failed", "x", "-c", "echo again").exits(0).prints("")
+	})
+}
+
+func TestRunOfAnEarlierPeriodIsReported(t *testing.T) {
+	onEachStore(t, func(s *site) {
+		first := s.command("baton", "run", "--once-per", "100ms", "--lease", "3s", "x", "-c", "echo held; sleep 60").start()
+		s.eventually("the lock is held", func() bool { return first.stdout.String() == "held\n" })
+		time.Sleep(200 * time.Millisecond)
+		s.run("--once-per", "100ms", "x", "--", "true").exits(1).says("earlier period")
+		first.signal(syscall.SIGKILL)
+		s.eventually("the run shows as interrupted", func() bool { return s.status("x").LastRun.Outcome == "interrupted" })
+	})
+}
+
+func TestMinimumHoldDoesNotShowAsALiveHolder(t *testing.T) {
+	s := newSite(t)
+	s.run("--hold-at-least", "1d", "x", "--", "true").exits(0)
+	s.baton("status", "x").exits(0).shows(`released .* (23h59m|24h)`)
+}
