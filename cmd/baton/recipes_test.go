@@ -185,6 +185,7 @@ func doctorRecipe(s *site) {
 func TestCronRecipeDoesNotHideAnOutage(t *testing.T) {
 	s := newSite(t)
 	s.url = fmt.Sprint("redis://127.0.0.1:", testenv.ReservePort(t))
+	s.write("job", "#!/bin/sh\n", 0o700)
 	s.recipe("One run across many hosts").exits(69).says("unavailable")
 	s.baton("doctor").exits(69).shows(`fail +reach.*\n +remedy: `)
 }

@@ -38,15 +38,22 @@ func TestHoldsSurviveACrashWithNoPause(t *testing.T) {
 	}
 }
 
-// A deafConn is closed in place of passing on the reply to a call of baton's function.
+// A deafConn is closed in place of passing on the reply to a call of baton's function. The test
+// knows that call by the name under which it was prepared.
 type deafConn struct {
 	net.Conn
 	armed  *atomic.Bool
 	called atomic.Bool
+	name   []byte
 }
 
 func (c *deafConn) Write(p []byte) (int, error) {
-	c.called.Store(bytes.Contains(p, []byte("_save_v1")))
+	if bytes.Contains(p, []byte("_save_v1")) && p[0] == 'P' { // Parse: its type, its length, the name
+		name, _, _ := bytes.Cut(p[5:], []byte{0})
+		c.name = bytes.Clone(name)
+	} else {
+		c.called.Store(len(c.name) > 0 && bytes.Contains(p, c.name))
+	}
 	return c.Conn.Write(p)
 }
 
