@@ -41,7 +41,7 @@ torture: servers
 bench: servers java
 	cd bench && go run . $(BENCHFLAGS)
 
-bench-scale: servers
+bench-scale: servers java
 	@scripts/require.sh /usr/bin/time time
 	cd bench && go run . -scale
 

@@ -114,15 +114,15 @@ func (s *sleeper) test(ctx context.Context, h *Hold) (ready bool, err error) {
 	return false, nil
 }
 
-// follow starts to follow the signal. Reading that before the release is what loses no wake-up.
-func (s *sleeper) follow(ctx context.Context, read bool) {
-	if s.signals != nil {
-		return
-	}
-	if s.signals = s.client.watches.Follow(driver.Key{Name: s.name, Kind: signalValue}, false); read {
-		if r, ok := s.signals.Next(ctx, s.after(time.Second)); ok && r.Err == nil {
-			s.seen = &r.Value.Version
+// follow follows the signal. Noting its version while the lock is held is what loses no wake-up.
+func (s *sleeper) follow(ctx context.Context, held bool) {
+	if s.signals == nil {
+		if s.signals = s.client.watches.Follow(driver.Key{Name: s.name, Kind: signalValue}, false); held {
+			s.signals.Next(ctx, s.after(time.Second))
 		}
+	}
+	if r, ok := s.signals.Peek(); ok && held {
+		s.seen = &r.Value.Version
 	}
 }
 
@@ -171,10 +171,7 @@ func (s *sleeper) sleep(ctx context.Context) error {
 		r, ok := s.signals.Next(ctx, timeUp)
 		if ok && errors.Is(r.Err, ErrUnsupported) {
 			return r.Err
-		} else if ok && r.Err == nil && (s.seen == nil || *s.seen != r.Value.Version) {
-			s.seen = &r.Value.Version
-			break
-		} else if !ok {
+		} else if !ok || r.Hinted || r.Err == nil && (s.seen == nil || *s.seen != r.Value.Version) {
 			break
 		}
 	}

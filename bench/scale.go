@@ -25,7 +25,10 @@ type probe struct {
 	run  func(*rig) error
 }
 
-var probes = []probe{{"waiters", manyWaiters}, {"holds", manyHolds}, {"names", manyNames}, {"command", commandRoundTrips}}
+var probes = []probe{
+	{"waiters", manyWaiters}, {"holds", manyHolds}, {"names", manyNames}, {"command", commandRoundTrips},
+	{"wake", wakeUps}, {"sleepers", manySleepers}, {"replay", replayRoundTrips}, {"latch", latches},
+}
 
 type rig struct {
 	env    testenv.T
@@ -201,7 +204,6 @@ func manyNames(r *rig) error {
 
 // commandRoundTrips times the command on links that differ only in their delay.
 func commandRoundTrips(r *rig) error {
-	const roundTrip = 50 * time.Millisecond
 	binary, err := buildCommand(r.env.TempDir())
 	if err != nil {
 		return err
@@ -209,13 +211,13 @@ func commandRoundTrips(r *rig) error {
 	link := testenv.StartProxy(r.env, r.server.Addr)
 	var took [2]time.Duration
 	for i := range took {
-		link.SetLatency(roundTrip / 2 * time.Duration(i))
+		link.SetLatency(farRoundTrip / 2 * time.Duration(i))
 		start := time.Now()
 		if err := each(10, 1, func(int) error { return exec.Command(binary, "run", "--store", link.URL(), "x", "--", "true").Run() }); err != nil {
 			return err
 		}
 		took[i] = time.Since(start) / 10
 	}
-	writeRow(os.Stdout, "`baton run` on Redis", fmt.Sprintf("%.1f round trips, and one for TCP's handshake", float64(took[1]-took[0])/float64(roundTrip)))
+	writeRow(os.Stdout, "`baton run` on Redis", fmt.Sprintf("%.1f round trips, and one for TCP's handshake", inRoundTrips(took[1]-took[0])))
 	return nil
 }

@@ -24,6 +24,8 @@ type Reading struct {
 	Value driver.Value // if the key has a kind
 	Queue driver.Queue // if not
 	Err   error
+	// Hinted is set, and nothing else, if the store has only hinted at a change so far.
+	Hinted bool
 }
 
 // A Hub has the keys that one client follows. It is safe for concurrent use.
@@ -46,7 +48,8 @@ type feed struct {
 
 	begun, ended int // reads
 	latest       Reading
-	next         chan struct{} // closed when latest is replaced
+	next         chan struct{} // closed when latest is replaced or a hint comes
+	hints        int
 }
 
 // A Follower is one goroutine's view of a key.
@@ -55,6 +58,9 @@ type Follower struct {
 	id   string
 	feed *feed
 	seen int // the number of the last read that it has had, or must not have
+	// hints is how many the feed had at the last Peek.
+	hints  int
+	peeked bool
 }
 
 // Follow starts to follow k, until Stop. If fresh is set, it gets no reading that began before.
@@ -99,11 +105,14 @@ func (f *Follower) Stop() {
 func (f *Follower) Next(ctx context.Context, timeUp <-chan time.Time) (Reading, bool) {
 	for {
 		f.hub.mu.Lock()
-		ended, latest, next := f.feed.ended, f.feed.latest, f.feed.next
+		ended, latest, next, hints := f.feed.ended, f.feed.latest, f.feed.next, f.feed.hints
 		f.hub.mu.Unlock()
 		if ended > f.seen {
 			f.seen = ended
 			return latest, true
+		} else if f.peeked && hints > f.hints {
+			f.hints = hints
+			return Reading{Hinted: true}, true
 		}
 		select {
 		case <-next:
@@ -114,6 +123,15 @@ func (f *Follower) Next(ctx context.Context, timeUp <-chan time.Time) (Reading, 
 		}
 		return Reading{}, false
 	}
+}
+
+// Peek returns the latest reading, if there is one and it has no error. From then on Next also
+// returns the store's hints, which are a round trip ahead of their readings.
+func (f *Follower) Peek() (Reading, bool) {
+	f.hub.mu.Lock()
+	defer f.hub.mu.Unlock()
+	f.hints, f.peeked = f.feed.hints, true
+	return f.feed.latest, f.feed.ended > 0 && f.feed.latest.Err == nil
 }
 
 // Len returns how many keys are followed.
@@ -129,6 +147,8 @@ func (h *Hub) Check(id string) {
 	defer h.mu.Unlock()
 	if f := h.feeds[id]; f != nil {
 		f.wake()
+		close(f.next)
+		f.hints, f.next = f.hints+1, make(chan struct{})
 	}
 }
 

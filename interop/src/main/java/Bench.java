@@ -35,6 +35,7 @@ import org.redisson.config.Config;
  * connect LOCK CLIENTS CALLERS_EACH LEASE_MS ADDRESS...
  * drive DURATION HOLD PAUSE NAME[,NAME...]...   one list of names for each caller; answers with their tallies
  * compiled                                      answers with the time that the JIT compilers have worked
+ * latches ROUNDS WORKERS ADDRESS                answers with their time
  * collect                                       collects garbage
  * close
  * </pre>
@@ -92,6 +93,9 @@ public final class Bench {
       }
       case "compiled" -> {
         return Long.toString(MILLISECONDS.toNanos(ManagementFactory.getCompilationMXBean().getTotalCompilationTime()));
+      }
+      case "latches" -> {
+        return Long.toString(Latches.time(request.nextInt(), request.nextInt(), request.next()));
       }
       case "connect" -> {
         String lock = request.next();
