@@ -82,6 +82,7 @@ func groupHasOneContextAndAFenceForEachName(e *env) {
 		// The work may still be running, so the other names stay held.
 		for _, other := range slices.DeleteFunc(slices.Clone(trio), func(s string) bool { return s == victim }) {
 			_, err := rival.TryLock(e.Context(), other)
+			e.ok(context.Cause(g.Hold(other).Context()))
 			e.is(err, baton.ErrBusy)
 		}
 		e.is(g.Unlock(e.Context()), baton.ErrLost)

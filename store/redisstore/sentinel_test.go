@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -138,8 +139,13 @@ func TestFailoverThatNoClientSawCountsFromWhenItHappened(t *testing.T) {
 	must(t, first.Close())
 	s.failOver()
 	promoted := awaitPromotion(t, slices.DeleteFunc(slices.Clone(s.Nodes), func(n *testenv.Node) bool { return n == s.primary }))
-	testenv.Eventually(t, patience, "the old primary to follow", func() bool { return promoted.Info("connected_slaves") == "1" })
-	time.Sleep(driver.DefaultLease + 2*time.Second)
+	// The age of its link dates the failover, and the Sentinels may make it connect twice.
+	oldLink := regexp.MustCompile(` age=(1[7-9]|[2-9]\d) `)
+	time.Sleep(driver.DefaultLease)
+	testenv.Eventually(t, patience, "the old primary to have followed for a lease", func() bool {
+		links, _ := promoted.Client().Do(t.Context(), "client", "list", "type", "replica").Text()
+		return oldLink.MatchString(links)
+	})
 	asked := time.Now()
 	cycle(t, connect(t, s.url), "a")
 	wantPause(t, "a failover some time ago", asked, 0, 0)
