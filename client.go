@@ -82,6 +82,9 @@ func New(store driver.Store, opts ...ClientOption) *Client {
 	c.writer, c.watches.Open, c.watches.Read = rand.Uint64(), c.open, c.readKey
 	c.releases = release.New(c.session.Release)
 	c.acquirer = acquire.New(c.open, c.session, c.waiters, c.leases, c.releases)
+	if o, ok := c.observer.(PauseObserver); ok {
+		c.acquirer.Paused = o.Paused
+	}
 	return c
 }
 

@@ -2,6 +2,7 @@ package baton
 
 import (
 	"context"
+	"time"
 
 	"github.com/batonlock/baton/driver"
 )
@@ -15,6 +16,12 @@ type Observer interface {
 	// RenewalFailed is called when a request to renew holds has failed. They last
 	// until their deadlines, and the client tries again.
 	RenewalFailed(err error)
+}
+
+// A PauseObserver is an [Observer] that also hears when a store has paused its grants, as
+// Redis does after a restart. It does so at each such answer.
+type PauseObserver interface {
+	Paused(left time.Duration)
 }
 
 // An Observation follows one attempt. It gets either Failed, or Held and then Ended.

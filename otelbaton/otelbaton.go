@@ -9,6 +9,7 @@ package otelbaton
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -53,6 +54,8 @@ type observer struct {
 	label                func(string) string
 	waitTime, holdTime   metric.Float64Histogram
 	busy, lost, renewals metric.Int64Counter
+	waits, holds         *census
+	pauseClock
 }
 
 // New returns an observer for [baton.WithObserver].
@@ -69,8 +72,8 @@ func New(opts ...Option) (baton.Observer, error) {
 		failures = errors.Join(failures, err)
 		return h
 	}
-	counter := func(name, description string) metric.Int64Counter {
-		n, err := meter.Int64Counter(name, metric.WithDescription(description))
+	counter := func(name, unit, description string) metric.Int64Counter {
+		n, err := meter.Int64Counter(name, metric.WithDescription(description), metric.WithUnit(unit))
 		failures = errors.Join(failures, err)
 		return n
 	}
@@ -79,11 +82,16 @@ func New(opts ...Option) (baton.Observer, error) {
 		label:    c.label,
 		waitTime: histogram("baton.wait.duration", "Time from asking for a lock to the answer."),
 		holdTime: histogram("baton.hold.duration", "Time from a grant to the end of its hold."),
-		busy:     counter("baton.busy", "Attempts that found the lock taken, and gave up."),
-		lost:     counter("baton.lost", "Holds that ended before they were unlocked."),
-		renewals: counter("baton.renewal.failures", "Requests to renew holds that failed."),
+		busy:     counter("baton.busy", "{attempt}", "Attempts that found the lock taken, and gave up."),
+		lost:     counter("baton.lost", "{hold}", "Holds that ended before they were unlocked."),
+		renewals: counter("baton.renewal.failures", "{request}", "Requests to renew holds that failed."),
 	}
-	return o, failures
+	var waitsErr, holdsErr, pauseErr error
+	o.waits, waitsErr = newCensus(meter, "baton.wait", "{attempt}", "Waits")
+	o.holds, holdsErr = newCensus(meter, "baton.hold", "{hold}", "Holds")
+	o.counter, pauseErr = meter.Float64Counter("baton.pause.time", metric.WithUnit("s"),
+		metric.WithDescription("Time in which callers waited for a store that had paused its grants."))
+	return o, errors.Join(failures, waitsErr, holdsErr, pauseErr)
 }
 
 func (o *observer) RenewalFailed(error) { o.renewals.Add(context.Background(), 1) }
@@ -94,6 +102,8 @@ func (o *observer) Waiting(ctx context.Context, name, mode string) baton.Observa
 		a.attrs = append(a.attrs, attribute.String("baton.name", o.label(name)))
 	}
 	_, a.span = o.tracer.Start(ctx, "baton.wait", trace.WithAttributes(a.attrs...))
+	a.set = attribute.NewSet(slices.Clone(a.attrs)...)
+	a.leave = o.waits.enter(a.set)
 	return a
 }
 
@@ -102,40 +112,44 @@ type attempt struct {
 	*observer
 	ctx   context.Context
 	attrs []attribute.KeyValue
+	set   attribute.Set // of attrs
 	span  trace.Span
+	leave func() // its census
 	since time.Time
 }
 
 func (a *attempt) Failed(err error) {
 	if errors.Is(err, baton.ErrBusy) {
-		a.busy.Add(a.ctx, 1, metric.WithAttributes(a.attrs...))
+		a.busy.Add(a.ctx, 1, metric.WithAttributeSet(a.set))
 	}
 	a.finish(a.waitTime, err)
 }
 
 func (a *attempt) Held(fence int64) (ctx context.Context) {
 	a.finish(a.waitTime, nil)
-	a.since = time.Now()
+	a.since, a.leave = time.Now(), a.holds.enter(a.set)
 	ctx, a.span = a.tracer.Start(a.ctx, "baton.hold", trace.WithAttributes(a.attrs...), trace.WithAttributes(attribute.Int64("baton.fence", fence)))
 	return ctx
 }
 
 func (a *attempt) Ended(cause error) {
 	if errors.Is(cause, baton.ErrLost) {
-		a.lost.Add(a.ctx, 1, metric.WithAttributes(a.attrs...))
+		a.lost.Add(a.ctx, 1, metric.WithAttributeSet(a.set))
 	}
 	a.finish(a.holdTime, cause)
 }
 
 // finish keeps the error's text out of the span, since that can name a holder.
 func (a *attempt) finish(duration metric.Float64Histogram, err error) {
+	a.leave()
 	word, fault := outcome(err)
-	result := attribute.String("baton.outcome", word)
-	duration.Record(a.ctx, time.Since(a.since).Seconds(), metric.WithAttributes(a.attrs...), metric.WithAttributes(result))
-	a.span.SetAttributes(result)
+	result := []attribute.KeyValue{attribute.String("baton.outcome", word)}
 	if fault {
+		result = append(result, attribute.String("error.type", word))
 		a.span.SetStatus(codes.Error, word)
 	}
+	duration.Record(a.ctx, time.Since(a.since).Seconds(), metric.WithAttributeSet(a.set), metric.WithAttributes(result...))
+	a.span.SetAttributes(result...)
 	a.span.End()
 }
 

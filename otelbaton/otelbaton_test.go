@@ -90,7 +90,7 @@ func TestSpansAndMetrics(t *testing.T) {
 		"baton.wait 1s in none {Unset } mode=exclusive,outcome=busy",
 		"baton.hold 2s in none {Unset } fence=1,mode=exclusive,outcome=ok",
 		"work 2s in baton.hold {Unset } ",
-		"baton.hold 14.83s in none {Error lost} fence=3,mode=shared,outcome=lost",
+		"baton.hold 14.83s in none {Error lost} fence=3,mode=shared,outcome=lost,error.type=lost",
 		"baton.wait.duration 1 mode=exclusive,outcome=busy",
 		"baton.hold.duration 2 mode=exclusive,outcome=ok",
 		"baton.busy 1 mode=exclusive",

@@ -36,6 +36,9 @@ func (*Busy) Error() string { return "lock busy" }
 
 // An Acquirer serves the calls of one client. It is safe for concurrent use.
 type Acquirer struct {
+	// Paused, if set, is given each Status.Pause that is not zero.
+	Paused func(time.Duration)
+
 	open     context.Context
 	session  *turn.Session
 	waiters  *waitlist.Lists

@@ -192,6 +192,9 @@ func (c *Call) ask(ctx context.Context, k *claim) (driver.Status, error) {
 	request.Fence, c.asked = 0, c.earliest()
 	status, err := c.session.Acquire(ctx, request, k.queues, !k.stored)
 	k.note(ctx, &status, err)
+	if status.Pause > 0 && c.Paused != nil {
+		c.Paused(status.Pause)
+	}
 	switch {
 	case err != nil:
 	case status.Fence != 0:
