@@ -16,6 +16,8 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # dozens of servers, so they run by themselves: on two cores, ZooKeeper's starting JVMs can starve them for seconds.
 GO_TEST := BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 8
 test: servers java lint
+	@scripts/require.sh /usr/lib/python3/dist-packages/redis/__init__.py python3-redis
+	@scripts/require.sh /usr/lib/python3/dist-packages/kazoo/__init__.py python3-kazoo
 	@scripts/require.sh "$$(go env CC)" build-essential
 	$(call in_modules,$(GO_TEST) $$(go list ./... | grep -Ev '/store/(quorum|redis)store$$'))
 	$(GO_TEST) -p 1 ./store/quorumstore ./store/redisstore

@@ -11,7 +11,7 @@ fail() {
 	exit 1
 }
 
-if command -v "$program" >/dev/null; then
+if command -v "$program" >/dev/null || [ -f "$program" ]; then
 	exit 0
 fi
 [ -n "$package" ] || fail "check its path."

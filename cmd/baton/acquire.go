@@ -33,7 +33,7 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 		case <-waiting.Done():
 		}
 	})
-	if term.IsTerminal(syscall.Stderr) {
+	if a.verbose || term.IsTerminal(syscall.Stderr) {
 		watchers.Go(func() { sayWhoHolds(waiting, locks, name) })
 	}
 	enclosing := enclosingHolds(name)
@@ -44,6 +44,7 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 			stopWaiting()
 		})
 	}
+	began := time.Now()
 	hold, err := take(waiting)
 	stopWaiting()
 	watchers.Wait()
@@ -60,14 +61,21 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 		}
 		return nil, e
 	case err == nil:
+		a.tell("got %q after %v, with fence %d", name, time.Since(began).Round(time.Millisecond), hold.Fence())
 		return hold, nil
+	case errors.Is(err, errSkipped):
+		a.tell("%v", err)
+		return nil, &exit{} // the host that made the run reports on it
 	case deadlock != nil:
 		return nil, &exit{status: exitUsage, reason: deadlock}
 	case errors.Is(err, baton.ErrBusy) && !isOutage(err):
 		if busy != nil {
 			if deadlock := a.deadlock(baton.Info{Name: name, Holders: busy.Holders}, enclosing); deadlock != nil {
-				err = deadlock
+				return nil, &exit{status: a.busyStatus, reason: deadlock}
 			}
+		}
+		if a.busyStatus == 0 && !a.verbose && !errors.Is(err, errOverdue) {
+			err = nil // cron mails whatever is printed
 		}
 		return nil, &exit{status: a.busyStatus, reason: err}
 	}

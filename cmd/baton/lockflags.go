@@ -23,6 +23,7 @@ type acquireFlags struct {
 	limit       int
 	holdAtLeast duration
 	label       string
+	verbose     bool
 }
 
 // flockAliases are flock(1)'s other spellings.
@@ -51,6 +52,14 @@ func (a *acquireFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&a.limit, "limit", 0, "let up to `N` commands hold the lock at once")
 	flags.Var(&a.holdAtLeast, "hold-at-least", "keep the lock taken this long, even after baton exits")
 	flags.StringVar(&a.label, "label", "", "`text` shown to those who find the lock busy")
+	flags.BoolVar(&a.verbose, "verbose", false, "say on standard error what happened")
+}
+
+// tell is say, for --verbose.
+func (a *acquireFlags) tell(format string, args ...any) {
+	if a.verbose {
+		say(fmt.Sprintf(format, args...))
+	}
 }
 
 func (a *acquireFlags) options() ([]baton.Option, error) {

@@ -32,7 +32,8 @@ func newRootCommand() *cobra.Command {
 	var store storeFlag
 	store.register(root.PersistentFlags())
 	root.AddCommand(newRunCommand(&store), newAcquireCommand(&store), newExtendCommand(&store), newReleaseCommand(&store),
-		newStatusCommand(&store), newListCommand(&store), newArriveCommand(&store), newAwaitCommand(&store), newDoctorCommand(&store))
+		newStatusCommand(&store), newListCommand(&store), newTopCommand(&store),
+		newArriveCommand(&store), newAwaitCommand(&store), newDoctorCommand(&store))
 	for _, cmd := range root.Commands() {
 		cmd.DisableFlagsInUseLine, cmd.Flags().SortFlags = true, false
 	}

@@ -14,6 +14,11 @@ import (
 	"github.com/batonlock/baton/internal/job"
 )
 
+var (
+	errSkipped = errors.New("skipped: the command has been run already")
+	errOverdue = fmt.Errorf("%w: the run of an earlier period is still going", baton.ErrBusy)
+)
+
 // onceFlags make baton run into baton.Client.Once.
 type onceFlags struct {
 	per         duration
@@ -78,11 +83,11 @@ func (o *onceRun) take(waiting context.Context) (*baton.Hold, error) {
 		return h, nil
 	case err := <-o.result:
 		if _, made := errors.AsType[*baton.RunError](err); made || err == nil {
-			return nil, &exit{} // the host that made the run reports on it
+			return nil, errSkipped
 		}
 		if errors.Is(err, baton.ErrBusy) && !isOutage(err) {
 			if last, _ := o.locks.LastRun(waiting, o.name); last != nil && last.Outcome == "running" {
-				err = fmt.Errorf("%w: the run of an earlier period is still going: %s", baton.ErrBusy, describeRun(last))
+				err = fmt.Errorf("%w: %s", errOverdue, describeRun(last))
 			}
 		}
 		return nil, err

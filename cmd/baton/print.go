@@ -17,37 +17,24 @@ import (
 	"github.com/batonlock/baton"
 )
 
-// tablePage is how many locks are aligned together, which bounds the memory.
-const tablePage = 1000
+// nobody is the cells from MODE to AGE where they are not known.
+const nobody = "-\t-\t-\t-\t-"
 
-func printTable(out io.Writer, found lockSeq) error {
+func printTable(out io.Writer, found []lockView) error {
 	buffered := bufio.NewWriter(out)
 	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
-	flush := func() error { return outputExit(cmp.Or(table.Flush(), buffered.Flush())) }
-	const heading = "NAME\tSTATE\tMODE\tHOST\tPID\tLABEL\tAGE\tLEFT\tFENCE"
-	count := 0
-	for info, err := range found {
-		if err != nil {
-			return cmp.Or(flush(), err)
-		}
-		if count++; count == 1 {
-			fmt.Fprintln(table, heading)
-		}
+	fmt.Fprintln(table, "NAME\tSTATE\tMODE\tHOST\tPID\tLABEL\tAGE\tLEFT\tFENCE")
+	for _, info := range found {
 		name := cell(info.Name)
 		if len(info.Holders)+len(info.Waiters) == 0 {
 			fmt.Fprintln(table, name+"\tfree"+strings.Repeat("\t-", 7))
 		}
 		for _, c := range info.Holders {
-			switch {
-			case c.Foreign:
-				fmt.Fprintf(table, "%s\tforeign\t-\t-\t-\t-\t-\t%s\t-\n", name, timeLeft(c))
-			case c.Released:
-				fmt.Fprintf(table, "%s\treleased\t%s\t%s\t%d\n", name, who(c), timeLeft(c), c.Fence)
-			case c.Revoked:
-				fmt.Fprintf(table, "%s\trevoked\t%s\t%s\t%d\n", name, who(c), timeLeft(c), c.Fence)
-			default:
-				fmt.Fprintf(table, "%s\theld\t%s\t%s\t%d\n", name, who(c), timeLeft(c), c.Fence)
+			fence := strconv.FormatInt(c.Fence, 10)
+			if c.Foreign {
+				fence = "-"
 			}
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", name, holderState(c), who(c), timeLeft(c), fence)
 		}
 		for i, c := range info.Waiters {
 			fmt.Fprintf(table, "%s\twaiting:%d\t%s\t-\t-\n", name, i+1, who(c))
@@ -55,16 +42,20 @@ func printTable(out io.Writer, found lockSeq) error {
 		if r := info.lastRun; r != nil {
 			fmt.Fprintf(table, "\nlast run: %s\n", describeRun(r))
 		}
-		if count%tablePage == 0 {
-			if err := flush(); err != nil {
-				return err
-			}
-		}
 	}
-	if count == 0 {
-		fmt.Fprintln(table, heading)
+	return outputExit(cmp.Or(table.Flush(), buffered.Flush()))
+}
+
+func holderState(c baton.Claim) string {
+	switch {
+	case c.Foreign:
+		return "foreign"
+	case c.Released:
+		return "released"
+	case c.Revoked:
+		return "revoked"
 	}
-	return flush()
+	return "held"
 }
 
 func describeRun(r *baton.Run) string {
@@ -83,7 +74,7 @@ func describeRun(r *baton.Run) string {
 // who returns the cells from MODE to AGE.
 func who(c baton.Claim) string {
 	if c.Foreign {
-		return "-\t-\t-\t-\t-"
+		return nobody
 	}
 	mode := c.Mode
 	if c.Limit > 0 {
@@ -141,13 +132,10 @@ func claimsJSON(claims []baton.Claim) []claimJSON {
 	return out
 }
 
-func printJSON(out io.Writer, found lockSeq) error {
+func printJSON(out io.Writer, found []lockView) error {
 	buffered := bufio.NewWriter(out)
-	for info, err := range found {
-		var line []byte
-		if err == nil {
-			line, err = json.Marshal(lockJSON{info.Name, claimsJSON(info.Holders), claimsJSON(info.Waiters), info.lastRun})
-		}
+	for _, info := range found {
+		line, err := json.Marshal(lockJSON{info.Name, claimsJSON(info.Holders), claimsJSON(info.Waiters), info.lastRun})
 		if err != nil {
 			return cmp.Or(outputExit(buffered.Flush()), err)
 		}

@@ -45,14 +45,18 @@ func tenants(url string) func(int) string {
 }
 
 // shellBlocks returns the sh blocks under a heading of a Markdown file.
-func shellBlocks(t *testing.T, file, heading string) (blocks []string) {
+func shellBlocks(t *testing.T, file, heading string) []string {
+	return codeBlocks(t, file, heading, "sh")
+}
+
+func codeBlocks(t *testing.T, file, heading, language string) (blocks []string) {
 	text, err := os.ReadFile("../../" + file)
 	if err != nil {
 		t.Fatal(err)
 	}
 	_, section, _ := strings.Cut(string(text), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(section, -1) {
 		blocks = append(blocks, match[1])
 	}
 	if len(blocks) == 0 {
@@ -157,7 +161,7 @@ func stuckLockRecipe(s *site) {
 	s.eventually("the lock is held", func() bool { return stuck.stdout.String() != "" })
 	s.baton("release", "--force", "--fence", "1", "nightly").exits(1).says("fence 1")
 	s.recipe("The stuck lock at night").exits(0).shows(
-		fmt.Sprintf(`(?s)(nightly +held +exclusive +\S+ +%d +backup .*){2}revoked fence \d+: pid %[1]d`, stuck.Process.Pid))
+		fmt.Sprintf(`(?s)(nightly +held +(1 +)?exclusive +\S+ +%d +backup .*){2}revoked fence \d+: pid %[1]d`, stuck.Process.Pid))
 	s.run("-n", "nightly", "--", "true").exits(0)
 	stuck.exits(75).says("revoked")
 }
@@ -231,7 +235,7 @@ func TestForceLeavesForeignKeysAlone(t *testing.T) {
 	s, server := newSite(t), testenv.StartRedis(t)
 	s.url = server.URL() + "?prefix="
 	server.Client().Set(t.Context(), "x", "data", 0)
-	s.baton("release", "--force", "--now", "x").exits(1).says("another library")
+	s.baton("release", "--force", "--now", "x").exits(1).says("another library", "end its process")
 	s.baton("status", "x").exits(0).shows("x +foreign")
 	if got := server.Client().Get(t.Context(), "x").Val(); got != "data" {
 		t.Errorf("the key is now %q", got)

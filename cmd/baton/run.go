@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,12 +31,13 @@ type runCommand struct {
 	script                   string
 	lease, grace, holdAtMost duration
 	once                     onceFlags
+	flock                    flockFlags
 }
 
 func newRunCommand(store *storeFlag) *cobra.Command {
 	r := &runCommand{store: store}
 	cmd := &cobra.Command{
-		Use:   "run [flags] NAME -- COMMAND [ARG...]",
+		Use:   "run [flags] NAME [--] COMMAND [ARG...]",
 		Short: "Run a command while holding a lock",
 		Long: `Run a command while holding a lock.
 
@@ -59,26 +59,27 @@ reached; 126 command cannot be run; 127 command not found.`,
 	flags.Var(&r.lease, "lease", "how long the lock outlives a crash (default "+driver.DefaultLease.String()+")")
 	flags.Var(&r.grace, "grace", "time between TERM and KILL (default a third of the lease)")
 	r.once.register(flags)
+	r.flock.register(flags)
+	flags.SetInterspersed(false) // the command's own flags are left alone
 	flags.StringVarP(&r.script, "command", "c", "", "run this `string` with $SHELL, in place of COMMAND")
 	return cmd
 }
 
-// split finds the lock's name and the command among args, of which dash came
-// before the first "--".
-func (r *runCommand) split(args []string, dash int) (name string, command []string, err error) {
-	if r.flags.Changed("command") {
-		if len(args) != 1 {
-			return "", nil, errors.New("want NAME -c 'STRING', with no other arguments")
-		}
-		return args[0], []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", r.script}, nil
+// split finds the lock's name and the command among args.
+func (r *runCommand) split(args []string) (name string, command []string, err error) {
+	scripted := r.flags.Changed("command")
+	if err := r.flock.check(append(args, "")[0], scripted || len(args) > 1); err != nil {
+		return "", nil, err
 	}
 	switch {
-	case dash == 1 && len(args) > 1:
-		return args[0], args[1:], nil
-	case dash == 0 && len(args) > 2 && args[1] == "--": // a name that looks like a flag
-		return args[0], args[2:], nil
+	case scripted && len(args) == 1:
+		return args[0], []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", r.script}, nil
+	case scripted:
+		return "", nil, errors.New("want NAME -c 'STRING', with no other arguments")
+	case len(args) < 2:
+		return "", nil, errors.New("want NAME COMMAND [ARG...], or NAME -c 'STRING'")
 	}
-	return "", nil, errors.New("want NAME -- COMMAND [ARG...], or NAME -c 'STRING'")
+	return args[0], args[1:], nil
 }
 
 // timing returns the grace, and the options that depend on it.
@@ -98,7 +99,19 @@ func (r *runCommand) timing() (time.Duration, []baton.Option, error) {
 
 func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	ctx := cmd.Context()
-	name, command, err := r.split(args, cmd.ArgsLenAtDash())
+	if len(args) > 0 { // flags may follow the name too
+		if err := r.flags.Parse(args[1:]); err != nil {
+			return flagError(cmd, err)
+		}
+		args = append(args[:1:1], r.flags.Args()...)
+	}
+	if r.flags.Changed("help") {
+		return cmd.Help()
+	} else if r.flock.version {
+		_, err := fmt.Println("baton version", buildVersion())
+		return outputExit(err)
+	}
+	name, command, err := r.split(args)
 	if err != nil {
 		return err
 	}
@@ -171,9 +184,10 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	case released != nil:
 		say(fmt.Sprintf("the lock is left to expire: %s", strings.TrimPrefix(released.Error(), "baton: ")))
 	}
-	if result.EndedDaemon {
-		say("ended a daemon that the command left running, since it would have outlived the lock: start it through a service manager")
+	if result.EndedLeftovers {
+		say("ended what the command left running, since it would have outlived the lock: wait for it, or start a daemon through a service manager")
 	}
+	r.tell("the command ended with %v", commandExit(result))
 	return commandExit(result)
 }
 
@@ -185,11 +199,8 @@ func (r *runCommand) reachedMaximum(held time.Duration) bool {
 
 // startExit classifies a command that could not be started, as a shell does.
 func startExit(err error) *exit {
-	switch {
-	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return &exit{status: exitNotFound, reason: err}
-	case errors.Is(err, syscall.ENOEXEC):
-		err = fmt.Errorf("%w (a script needs a #! line)", err)
 	}
 	return &exit{status: exitCannotRun, reason: err}
 }

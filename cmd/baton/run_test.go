@@ -25,8 +25,7 @@ func TestExitStatusIsTheCommands(t *testing.T) {
 func TestCommandThatCannotStart(t *testing.T) {
 	s := newSite(t)
 	s.write("plain", "#!/bin/sh\n", 0o600)
-	s.write("headless", "echo\n", 0o700)
-	for command, want := range map[string]int{"no-such-command": 127, "./missing": 127, "./plain": 126, "./headless": 126, "/": 126} {
+	for command, want := range map[string]int{"no-such-command": 127, "./missing": 127, "./plain": 126, "/": 126} {
 		s.run("-n", "x", "--", command).exits(want).says(command)
 	}
 }
@@ -74,7 +73,7 @@ func TestBusy(t *testing.T) {
 		release := s.hold("--label", "backup\x1b[2J\n")
 		for flags, want := range map[string]int{
 			"-n": 1, "--nb": 1, "--nonblock -s": 1, "-w 0": 1, "-n -w 1h": 1, "--timeout 0.1": 1,
-			"-n -E 0": 0, "--wait 100ms --conflict-exit-code 255": 255,
+			"-n -E 0 --verbose": 0, "--wait 100ms --conflict-exit-code 255": 255,
 		} {
 			s.run(append(strings.Fields(flags), "x", "-c", "echo ran >ran")...).exits(want).says("backup")
 		}
@@ -124,9 +123,10 @@ func TestUsageErrors(t *testing.T) {
 		"":                          "NAME",
 		"x":                         "COMMAND",
 		"x --":                      "COMMAND",
-		"x true":                    "--",
+		"-n 9":                      "acquire",
+		"-u x":                      "release",
 		"-- true":                   "NAME",
-		"x y -- true":               "NAME",
+		"x --bogus true":            "--bogus",
 		"x -c true -- true":         "-c",
 		"--bogus\x1b x -- true":     "--bogus",
 		"-E 600 x -- true":          "600",

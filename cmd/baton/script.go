@@ -135,6 +135,9 @@ func revoke(ctx context.Context, locks *baton.Client, name string, options []bat
 	for _, holder := range revoked {
 		_, unwritten = fmt.Printf("revoked fence %d: %v\n", holder.Fence, holder)
 	}
+	if errors.Is(err, baton.ErrBusy) {
+		err = fmt.Errorf("%w; baton cannot tell that holder to stop: end its process, and then wait for its lock to expire or delete its key or node", err)
+	}
 	if errors.Is(err, baton.ErrNotHeld) || errors.Is(err, baton.ErrBusy) {
 		return &exit{status: exitBusy, reason: err}
 	}

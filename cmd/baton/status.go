@@ -6,8 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -28,8 +29,6 @@ type lockView struct {
 	lastRun *baton.Run // only for status
 }
 
-type lockSeq = iter.Seq2[lockView, error]
-
 func newStatusCommand(store *storeFlag) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [flags] NAME",
@@ -41,14 +40,14 @@ func newStatusCommand(store *storeFlag) *cobra.Command {
 	v := newView(cmd, "print again whenever the holders change")
 	cmd.RunE = store.with(func(ctx context.Context, c *baton.Client, args []string) error {
 		show := func(info baton.Info, err error) error {
-			var last *baton.Run
-			if err == nil {
-				if last, err = c.LastRun(ctx, args[0]); err != nil && !errors.Is(err, baton.ErrUnsupported) {
-					say(err.Error()) // the holders are worth showing all the same
-				}
-				err = nil
+			if err != nil {
+				return storeExit(err)
 			}
-			return storeExit(v.print(func(yield func(lockView, error) bool) { yield(lockView{info, last}, err) }))
+			last, err := c.LastRun(ctx, args[0])
+			if err != nil && !errors.Is(err, baton.ErrUnsupported) {
+				say(err.Error()) // the holders are worth showing all the same
+			}
+			return v.print([]lockView{{info, last}})
 		}
 		if !v.watch {
 			return show(c.Inspect(ctx, args[0]))
@@ -66,35 +65,51 @@ func newStatusCommand(store *storeFlag) *cobra.Command {
 func newListCommand(store *storeFlag) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ls [flags] [PREFIX]",
-		Short: "List the locks in use, in no order",
+		Short: "List the locks in use, by name",
 		Example: `  baton ls
   baton ls --watch stock:`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return wantArgs("[PREFIX]")(cmd, args)
-		},
+		Args: optionalPrefix,
 	}
 	v := newView(cmd, "print again every second")
 	cmd.RunE = store.with(func(ctx context.Context, c *baton.Client, args []string) error {
-		for first := true; ; first = false {
-			err := v.print(func(yield func(lockView, error) bool) {
-				for info, err := range c.List(ctx, append(args, "")[0]) {
-					if !yield(lockView{Info: info}, err) {
-						return
-					}
-				}
-			})
-			if !v.watch || err != nil && (first || !isOutage(err)) {
-				return storeExit(err)
-			} else if err != nil {
-				say(err.Error())
-			}
-			time.Sleep(watchInterval)
-		}
+		return showLocks(ctx, c, args, v.watch, v.print)
 	})
 	return cmd
+}
+
+func optionalPrefix(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return wantArgs("[PREFIX]")(cmd, args)
+}
+
+// showLocks gives show the locks under the prefix in args, sorted by name. If live is set it does
+// so every second, and sits out an outage once the store has answered.
+func showLocks(ctx context.Context, c *baton.Client, args []string, live bool, show func([]lockView) error) error {
+	for first := true; ; first = false {
+		locks, err := sortedLocks(ctx, c, append(args, "")[0])
+		if err == nil {
+			err = show(locks)
+		}
+		if !live || err != nil && (first || !isOutage(err)) {
+			return storeExit(err)
+		} else if err != nil {
+			say(err.Error())
+		}
+		time.Sleep(watchInterval)
+	}
+}
+
+func sortedLocks(ctx context.Context, c *baton.Client, prefix string) (locks []lockView, err error) {
+	for info, err := range c.List(ctx, prefix) {
+		if err != nil {
+			return nil, err
+		}
+		locks = append(locks, lockView{Info: info})
+	}
+	slices.SortFunc(locks, func(a, b lockView) int { return strings.Compare(a.Name, b.Name) })
+	return locks, nil
 }
 
 // A view prints locks as its command's flags say.
@@ -107,7 +122,7 @@ func newView(cmd *cobra.Command, watchUsage string) *view {
 	return v
 }
 
-func (v *view) print(found lockSeq) error {
+func (v *view) print(found []lockView) error {
 	if err := needStdout(); err != nil {
 		return err
 	}

@@ -43,8 +43,8 @@ type Result struct {
 	// Survivors is set if some of the job may still run, after ErrWatchdog.
 	Survivors bool
 	Status    syscall.WaitStatus
-	// EndedDaemon is set if a descendant with a session of its own was ended.
-	EndedDaemon bool
+	// EndedLeftovers is set if descendants that outlived the command were ended.
+	EndedLeftovers bool
 	// Cut is set if the command was ended, or never begun, because of the lock.
 	Cut bool
 	// KeptInterrupt is set if the command had the terminal and was not passed a
@@ -167,7 +167,7 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 				return Result{Cut: true}, nil
 			default:
 				return Result{Started: true, Status: syscall.WaitStatus(report.Value), Cut: report.Cut,
-					EndedDaemon: report.EndedDaemon, KeptInterrupt: c.lent && !interrupted}, nil
+					EndedLeftovers: report.EndedLeftovers, KeptInterrupt: c.lent && !interrupted}, nil
 			}
 		}
 	}

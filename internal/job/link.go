@@ -40,8 +40,8 @@ type message struct {
 	Foreground bool
 	// Resumes counts the SIGCONT orders obeyed before a reportStopped.
 	Resumes int64
-	// Cut and EndedDaemon complete reportDone, as in Result.
-	Cut, EndedDaemon bool
+	// Cut and EndedLeftovers complete reportDone, as in Result.
+	Cut, EndedLeftovers bool
 }
 
 // A link is one end of the socket between the program and its watchdog.

@@ -31,8 +31,7 @@ type search struct {
 // The processes of a job are what a search found.
 type processes struct {
 	targets []target
-	daemon  bool // one of them has a session of its own
-	threads int  // how many the search had to look at
+	threads int // how many the search had to look at
 }
 
 func (p *processes) add(t target) {

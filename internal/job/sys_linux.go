@@ -57,11 +57,8 @@ func (s search) addDescendants(found *processes) {
 		if err != nil || slices.Contains(s.spared, pid) {
 			continue
 		}
-		if session, err := unix.Getsid(pid); err == nil && session != ownSession {
-			if unix.Kill(pid, 0) == unix.EPERM {
-				continue // another user's daemon: to wait for it would keep the lock for ever
-			}
-			found.daemon = true
+		if session, err := unix.Getsid(pid); err == nil && session != ownSession && unix.Kill(pid, 0) == unix.EPERM {
+			continue // another user's daemon: to wait for it would keep the lock for ever
 		}
 		if group == s.programGroup || group == ownGroup() || group <= 1 {
 			found.add(target(pid))

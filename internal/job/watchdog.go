@@ -72,10 +72,10 @@ type watchdog struct {
 	askedTERM []target // what has had a TERM that was meant for the program
 	termed    []target // what has had the watchdog's own
 
-	exitedAt    instant // of the command
-	status      syscall.WaitStatus
-	cut         bool
-	endedDaemon bool
+	exitedAt       instant // of the command
+	status         syscall.WaitStatus
+	cut            bool
+	endedLeftovers bool
 }
 
 func (w *watchdog) serve() {
@@ -100,7 +100,7 @@ func (w *watchdog) serve() {
 		w.armed[groupOf(w.pid)] = killAtExit(groupOf(w.pid))
 		w.link.send(message{Kind: reportStarted, Value: int64(w.pid)})
 		w.watch(children)
-		last = message{Kind: reportDone, Value: int64(w.status), Cut: w.cut, EndedDaemon: w.endedDaemon}
+		last = message{Kind: reportDone, Value: int64(w.status), Cut: w.cut, EndedLeftovers: w.endedLeftovers}
 	case errors.As(err, &errno):
 		last = message{Kind: reportFailed, Value: int64(errno)}
 	}
@@ -124,7 +124,11 @@ func (w *watchdog) start(tty terminal, foreground bool) error {
 	}
 	attr := &syscall.SysProcAttr{Setpgid: true, Foreground: foreground, Ctty: int(tty)}
 	dieWithParent(attr)
-	w.pid, err = syscall.ForkExec(argv[0], argv[1:], &syscall.ProcAttr{Env: env, Files: stdio, Sys: attr})
+	process := &syscall.ProcAttr{Env: env, Files: stdio, Sys: attr}
+	if w.pid, err = syscall.ForkExec(argv[0], argv[1:], process); errors.Is(err, syscall.ENOEXEC) {
+		// As execvp does, for a script with no #! line.
+		w.pid, err = syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", "--", argv[0]}, argv[2:]), process)
+	}
 	return err
 }
 
@@ -216,7 +220,7 @@ func (w *watchdog) enforce(job processes) instant {
 	t := now()
 	if t >= w.termAt() {
 		w.cut = w.cut || !w.exited() || t >= w.deadline.add(-w.grace)
-		w.endedDaemon = w.endedDaemon || job.daemon
+		w.endedLeftovers = w.endedLeftovers || w.exited()
 		w.termBy, w.killBy = t, min(w.killBy, t.add(w.grace))
 	}
 	if next := min(w.termAt(), w.killAt()); next > t {
