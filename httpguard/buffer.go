@@ -18,11 +18,12 @@ var neverReplayed = []string{"Set-Cookie", "Set-Cookie2", "Date", "Connection", 
 // large to store, goes out as it comes.
 type buffer struct {
 	http.ResponseWriter
-	outer  http.Header // as it was before the handler ran
-	header http.Header // as it was when the status was written
-	status int
-	body   []byte
-	sent   bool
+	outer   http.Header // as it was before the handler ran
+	header  http.Header // as it was when the status was written
+	status  int
+	body    []byte
+	sent    bool
+	partial bool // body lacks some of the response
 }
 
 func newBuffer(w http.ResponseWriter) *buffer {
@@ -37,17 +38,20 @@ func (b *buffer) WriteHeader(status int) {
 	}
 }
 
-func (b *buffer) Write(p []byte) (int, error) {
-	if !b.sent {
-		if b.WriteHeader(http.StatusOK); len(b.body)+len(p) <= baton.MaxValue {
-			b.body = append(b.body, p...)
-			return len(p), nil
-		}
+func (b *buffer) Write(p []byte) (n int, err error) {
+	if b.status == 0 {
+		b.WriteHeader(http.StatusOK)
 	}
-	if err := b.send(); err != nil {
-		return 0, err
+	if len(b.body)+len(p) > baton.MaxValue {
+		b.partial, err = true, b.send()
 	}
-	return b.ResponseWriter.Write(p)
+	if n = len(p); b.sent && err == nil {
+		n, err = b.ResponseWriter.Write(p)
+	}
+	if b.partial = b.partial || err != nil; !b.partial {
+		b.body = append(b.body, p...)
+	}
+	return n, err
 }
 
 // send passes on what has been held back. What the handler has set in the header since its
@@ -81,15 +85,27 @@ func hasTrailers(header http.Header) bool {
 }
 
 // response returns what to store. Headers that outer middleware has set are left to it.
-func (b *buffer) response(status int, returned bool) *firstResponse {
-	first := &firstResponse{status: status, whole: returned && !b.sent && !hasTrailers(b.Header())}
+func (b *buffer) response(status int, complete bool) *firstResponse {
+	first := &firstResponse{status: status, whole: complete && !b.partial && !hasTrailers(b.Header())}
 	if !first.whole {
 		return first
 	}
-	b.WriteHeader(status)
+	if b.status == 0 {
+		b.WriteHeader(status)
+	}
 	first.header, first.body = b.header.Clone(), b.body
-	maps.DeleteFunc(first.header, func(name string, values []string) bool {
-		return slices.Contains(neverReplayed, http.CanonicalHeaderKey(name)) || slices.Equal(values, b.outer[name])
+	for name, outer := range b.outer {
+		values, kept := first.header[name]
+		switch {
+		case !kept:
+			first.header.Add(removedHeaders, name)
+		case len(values) >= len(outer) && slices.Equal(values[:len(outer)], outer):
+			first.header[name] = values[len(outer):]
+			first.header.Add(appendedHeaders, name)
+		}
+	}
+	maps.DeleteFunc(first.header, func(name string, _ []string) bool {
+		return slices.Contains(neverReplayed, http.CanonicalHeaderKey(name))
 	})
 	return first
 }
@@ -98,6 +114,9 @@ func (b *buffer) response(status int, returned bool) *firstResponse {
 func (b *buffer) Unwrap() http.ResponseWriter { return b.ResponseWriter }
 
 func (b *buffer) FlushError() error {
+	if b.status == 0 {
+		b.WriteHeader(http.StatusOK)
+	}
 	if err := b.send(); err != nil {
 		return err
 	}
@@ -105,6 +124,7 @@ func (b *buffer) FlushError() error {
 }
 
 func (b *buffer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	b.partial = true
 	if err := b.send(); err != nil {
 		return nil, nil, err
 	}

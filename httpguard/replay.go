@@ -75,17 +75,20 @@ func (g *guard) serveOrReplay(w http.ResponseWriter, r *http.Request, key string
 
 	body, buffer := hashBody(r), newBuffer(w)
 	response := &recorder{ResponseWriter: buffer}
-	returned := false
+	complete := false
 	defer func() { // also after a panic, which may follow a success
 		if handedOn = isFinal(response.status); handedOn {
-			first := buffer.response(response.status, returned)
+			first := buffer.response(response.status, complete)
 			first.fingerprint = body.finish()
 			g.storeAndUnlock(context.WithoutCancel(ctx), key, hold, first)
 		}
 		_ = buffer.send() // it fails only if the client has gone
 	}()
 	g.serve(response, r, hold)
-	returned = true
+	// A handler whose context has ended may have cut its stream short, or given up without a word.
+	deadline, limited := ctx.Deadline()
+	interrupted := limited && !time.Now().Before(deadline) || hold.Context().Err() != nil || buffer.sent && ctx.Err() != nil
+	complete = !interrupted || buffer.status != 0 && !buffer.sent
 }
 
 // answer reports whether a look at the store has settled the request.

@@ -207,3 +207,58 @@ func TestStoreWithoutValuesRefusesTheRetry(t *testing.T) {
 	expect(t, h, post(t.Context(), "/", "u1", ""), 201)
 	expect(t, h, post(t.Context(), "/", "u1", ""), 422)
 }
+
+// twice sends one request twice through outer and the guard, and returns the second response.
+func twice(t *testing.T, outer func(http.Handler) http.Handler, handler http.HandlerFunc) (retry *httptest.ResponseRecorder) {
+	synctest.Test(t, func(t *testing.T) {
+		locks := baton.New(memstore.New())
+		defer locks.Close()
+		guarded := outer(httpguard.New(locks, byHeader)(handler))
+		for range 2 {
+			retry = httptest.NewRecorder()
+			guarded.ServeHTTP(retry, post(t.Context(), "/orders", "u1", "x"))
+			synctest.Wait()
+		}
+	})
+	return retry
+}
+
+func TestFlushedResponseIsReplayed(t *testing.T) {
+	retry := twice(t, func(h http.Handler) http.Handler { return h }, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusCreated)
+		fmt.Fprint(w, "hel")
+		w.(http.Flusher).Flush()
+		fmt.Fprint(w, "lo")
+	})
+	if retry.Code != 201 || retry.Body.String() != "hello" || retry.Header().Get("Idempotent-Replayed") == "" {
+		t.Errorf("got %d %v %s", retry.Code, retry.Header(), retry.Body)
+	}
+}
+
+func TestReplayHasItsOwnOuterHeaders(t *testing.T) {
+	requests := 0
+	retry := twice(t, func(h http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			requests++
+			for _, name := range []string{"Added", "Kept", "Removed", "Replaced"} {
+				w.Header().Set(name, fmt.Sprint(requests))
+			}
+			h.ServeHTTP(w, r)
+		})
+	}, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Add("Added", "inner")
+		w.Header().Del("Removed")
+		w.Header().Set("Replaced", "inner")
+	})
+	if got, want := fmt.Sprint(retry.Header()), "map[Added:[2 inner] Idempotent-Replayed:[true] Kept:[2] Replaced:[inner]]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestHandlerThatGivesUpInSilenceIsNotReplayedAsASuccess(t *testing.T) {
+	retry := twice(t, func(h http.Handler) http.Handler { return http.TimeoutHandler(h, time.Second, "") },
+		func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	if retry.Code != 422 || !strings.Contains(retry.Body.String(), "response-not-kept") {
+		t.Errorf("got %d %s", retry.Code, retry.Body)
+	}
+}

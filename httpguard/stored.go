@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"net/textproto"
+	"slices"
 	"sync"
 
 	"github.com/batonlock/baton"
@@ -21,6 +22,8 @@ const (
 	maxHashed = 16 << 20
 	// unknown stands for the hash of a body that could not be read.
 	unknown = "-"
+	// In a stored header, these name the headers of outer middleware that the handler added to, and removed.
+	appendedHeaders, removedHeaders = "Baton-Appended", "Baton-Removed"
 )
 
 // A firstResponse is stored as a line with the format's version, the status, whether it is
@@ -60,7 +63,15 @@ func decodeResponse(stored []byte) (*firstResponse, error) {
 }
 
 func (f *firstResponse) replay(w http.ResponseWriter) {
+	for _, name := range f.header[appendedHeaders] {
+		if values := slices.Concat(w.Header()[name], f.header[name]); len(values) > 0 {
+			f.header[name] = values
+		}
+	}
 	maps.Copy(w.Header(), f.header)
+	for _, name := range append(f.header[removedHeaders], appendedHeaders, removedHeaders) {
+		delete(w.Header(), name)
+	}
 	w.Header().Set("Idempotent-Replayed", "true")
 	w.WriteHeader(f.status)
 	_, _ = w.Write(f.body) // it fails only if the client has gone

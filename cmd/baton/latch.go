@@ -5,12 +5,29 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/batonlock/baton"
 )
+
+// checkLatchIsFree refuses a latch under a baton run of the same name, where nobody could arrive.
+func checkLatchIsFree(ctx context.Context, locks *baton.Client, name string) error {
+	enclosing := enclosingHolds(name)
+	if len(enclosing) == 0 {
+		return nil
+	}
+	info, err := locks.Inspect(ctx, name)
+	if err != nil {
+		return storeExit(err)
+	}
+	if err := new(acquireFlags).deadlock(info, enclosing); err != nil {
+		return fmt.Errorf("%w: give the latch a name of its own", err)
+	}
+	return nil
+}
 
 func newArriveCommand(store *storeFlag) *cobra.Command {
 	return &cobra.Command{
@@ -19,6 +36,9 @@ func newArriveCommand(store *storeFlag) *cobra.Command {
 		Example: `  ./import shard-3 && baton arrive import:7 shard-3`,
 		Args:    wantArgs("NAME", "ID"),
 		RunE: store.with(func(ctx context.Context, locks *baton.Client, args []string) error {
+			if err := checkLatchIsFree(ctx, locks, args[0]); err != nil {
+				return err
+			}
 			return storeExit(locks.Arrive(ctx, args[0], args[1]))
 		}),
 	}
@@ -38,6 +58,9 @@ func newAwaitCommand(store *storeFlag) *cobra.Command {
 	cmd.RunE = store.with(func(ctx context.Context, locks *baton.Client, args []string) error {
 		if !cmd.Flags().Changed("count") {
 			return errors.New("--count is required: say how many workers to wait for")
+		}
+		if err := checkLatchIsFree(ctx, locks, args[0]); err != nil {
+			return err
 		}
 		if wait.given {
 			var cancel context.CancelFunc

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,7 @@ type onceRun struct {
 	locks   *baton.Client
 	name    string
 	options []baton.Option
+	waits   bool       // for a run in progress, and so for its result
 	outcome chan error // of the job
 	result  chan error // of the call
 }
@@ -62,7 +64,7 @@ func (o *onceFlags) newRun(locks *baton.Client, name string, options []baton.Opt
 	if !waits {
 		options = append(options, baton.Wait(0))
 	}
-	return &onceRun{locks, name, options, make(chan error), make(chan error, 1)}
+	return &onceRun{locks, name, options, waits, make(chan error), make(chan error, 1)}
 }
 
 // take returns the hold if this process is to run the job, and else why not.
@@ -82,8 +84,13 @@ func (o *onceRun) take(waiting context.Context) (*baton.Hold, error) {
 	case h := <-held:
 		return h, nil
 	case err := <-o.result:
-		if _, made := errors.AsType[*baton.RunError](err); made || err == nil {
+		switch other, made := errors.AsType[*baton.RunError](err); {
+		case err == nil || made && !o.waits:
 			return nil, errSkipped
+		case made && errors.Is(err, baton.ErrBusy):
+			return nil, err
+		case made:
+			return nil, &exit{status: cmp.Or(other.Run.ExitCode, exitLost), reason: err}
 		}
 		if errors.Is(err, baton.ErrBusy) && !isOutage(err) {
 			if last, _ := o.locks.LastRun(waiting, o.name); last != nil && last.Outcome == "running" {

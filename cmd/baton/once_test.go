@@ -38,3 +38,20 @@ func TestMinimumHoldDoesNotShowAsALiveHolder(t *testing.T) {
 	s.run("--hold-at-least", "1d", "x", "--", "true").exits(0)
 	s.baton("status", "x").exits(0).shows(`released .* (23h59m|24h)`)
 }
+
+func TestCallerThatWaitsLearnsHowTheRunEnded(t *testing.T) {
+	s := newSite(t)
+	first := s.run("--once-per", "0", "x", "-c", "echo held; until [ -e go ]; do sleep 0.02; done; exit 4")
+	s.eventually("the lock is held", func() bool { return first.stdout.String() == "held\n" })
+	s.run("--once-per", "0", "x", "true").exits(0).prints("")
+	s.run("--once-per", "0", "-w", "0.1", "x", "true").exits(1).says("running")
+	waiter := s.run("--once-per", "0", "-w", "30", "x", "true")
+	s.write("go", "", 0o600)
+	waiter.exits(4).says("failed")
+}
+
+func TestLatchUnderItsOwnLockIsRefused(t *testing.T) {
+	s := newSite(t)
+	s.run("x", "baton", "arrive", "x", "a").exits(64).says("name of its own")
+	s.run("x", "baton", "await", "--count", "1", "x").exits(64).says("name of its own")
+}

@@ -144,7 +144,7 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	take := func(ctx context.Context) (*baton.Hold, error) { return locks.Lock(ctx, name, options...) }
 	var once *onceRun
 	if r.once.per.given {
-		once = r.once.newRun(locks, name, options, r.wait.given)
+		once = r.once.newRun(locks, name, options, r.wait.given && !r.triesOnce())
 		take = once.take
 	}
 	hold, err := r.acquire(ctx, locks, name, take, signals)

@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"iter"
 	"maps"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -25,7 +26,8 @@ type Store struct {
 	queues    map[string]*queue.Queue
 	values    map[driver.Key]value
 	listeners map[string]driver.Listener // by session
-	sweeping  bool                       // a sweep is due
+	sweeping  bool                       // a sweep is due within sweepEvery
+	sweeper   *time.Timer
 	// tx serves every step, and its Queue is a spare one between them.
 	tx queue.Tx
 }
@@ -82,19 +84,34 @@ func (s *Store) apply(r queue.Request) (queue.Reply, []queue.Notice) {
 
 // sweepSoon needs s.mu.
 func (s *Store) sweepSoon() {
-	if s.sweeping || len(s.queues)+len(s.values) == 0 {
-		return
+	if !s.sweeping {
+		s.sweeping = true
+		s.sweepAfter(sweepEvery)
 	}
-	s.sweeping = true
-	time.AfterFunc(sweepEvery, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		now := time.Now()
-		maps.DeleteFunc(s.queues, func(_ string, q *queue.Queue) bool { return !q.Expiry().After(now) })
-		maps.DeleteFunc(s.values, func(_ driver.Key, v value) bool { return !v.expiry.After(now) })
-		s.sweeping = false
+}
+
+func (s *Store) sweepAfter(d time.Duration) {
+	if s.sweeper != nil {
+		s.sweeper.Stop()
+	}
+	s.sweeper = time.AfterFunc(d, s.sweep)
+}
+
+// sweep sleeps while there are only values that have long to live, which keeps a fake year short.
+func (s *Store) sweep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, next := time.Now(), time.Duration(math.MaxInt64)
+	maps.DeleteFunc(s.queues, func(_ string, q *queue.Queue) bool { return !q.Expiry().After(now) })
+	maps.DeleteFunc(s.values, func(_ driver.Key, v value) bool { return !v.expiry.After(now) })
+	for _, v := range s.values {
+		next = min(next, v.expiry.Sub(now))
+	}
+	if s.sweeping = false; len(s.queues) > 0 || next <= sweepEvery {
 		s.sweepSoon()
-	})
+	} else if len(s.values) > 0 {
+		s.sweepAfter(next)
+	}
 }
 
 func (s *Store) deliver(n queue.Notice) {
