@@ -23,7 +23,7 @@ type config struct {
 	rows, contenders   regexp.Regexp
 	rounds             int
 	duration, jitLimit time.Duration
-	cpuProfile, chart  string
+	cpuProfile         string
 	scale              bool
 }
 
@@ -36,7 +36,6 @@ func main() {
 	flag.DurationVar(&c.duration, "duration", time.Second, "length of a sample")
 	flag.DurationVar(&c.jitLimit, "jitlimit", 10*time.Second, "longest warm-up of Java clients and servers, once for each row and contender")
 	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
-	flag.StringVar(&c.chart, "chart", "", "draw the summary into this SVG `file`")
 	flag.BoolVar(&c.scale, "scale", false, "measure the cost of many waiters, holds and names, in place of the rows")
 	flag.Parse()
 
@@ -83,10 +82,7 @@ func run(env testenv.T, c *config) error {
 		lines = append(lines, summarise(r, results)...)
 	}
 	writeSummary(os.Stdout, lines)
-	if c.chart == "" {
-		return nil
-	}
-	return os.WriteFile(c.chart, chart(lines), 0o644)
+	return nil
 }
 
 // rowEnv lets a row stop its servers before the next row starts.

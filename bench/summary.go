@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
-	"html"
 	"io"
-	"math"
 	"slices"
 )
 
@@ -69,30 +66,4 @@ func writeSummary(out io.Writer, lines []summary) {
 		}
 		writeRow(out, s.title, fmt.Sprintf("%.0f", s.own), fmt.Sprintf("%.0f %s", s.best, s.peer), ratio, share, target)
 	}
-}
-
-// chart draws each ratio as a bar from 1x, on a logarithmic scale.
-func chart(lines []summary) []byte {
-	const width, top, step, even, perDoubling = 960, 50, 18, 700.0, 60.0
-	x := func(ratio float64) float64 { return even + perDoubling*min(max(math.Log2(ratio), -3.3), 3.3) }
-	bottom := top + step*len(lines)
-	var b bytes.Buffer
-	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12">`+"\n", width, bottom+10)
-	fmt.Fprintln(&b, `<rect width="100%" height="100%" fill="white"/>`)
-	fmt.Fprintf(&b, `<text x="%v" y="18" text-anchor="middle" font-weight="bold">baton's cycles a second, as a multiple of the best peer's</text>`+"\n", even)
-	for _, ratio := range []float64{0.25, 0.5, 1, 2, 4, 8} {
-		fmt.Fprintf(&b, `<path d="M%v %dV%d" stroke="#ccc"/><text x="%[1]v" y="40" text-anchor="middle">%[4]vx</text>`+"\n", x(ratio), top-4, bottom, ratio)
-	}
-	for i, s := range lines {
-		y, end := top+step*i, x(s.ratio())
-		colour, label, anchor := "#2b6cb0", end+4, "start"
-		if end < even {
-			colour, label, anchor = "#c05621", end-4, "end"
-		}
-		fmt.Fprintf(&b, `<text x="450" y="%d" text-anchor="end">%s</text>`, y+11, html.EscapeString(s.title))
-		fmt.Fprintf(&b, `<rect x="%.1f" y="%d" width="%.1f" height="13" fill="%s"/>`, min(end, even), y, math.Abs(end-even), colour)
-		fmt.Fprintf(&b, `<text x="%.1f" y="%d" text-anchor="%s">%.2f</text>`+"\n", label, y+11, anchor, s.ratio())
-	}
-	fmt.Fprintln(&b, "</svg>")
-	return b.Bytes()
 }

@@ -114,7 +114,7 @@ func (s *Session) tell(t *turn) {
 	next := k.queue[:min(len(k.queue), maxRun)]
 	// More fences are asked for while half of the next waiters still have theirs.
 	asks := t.unasked && !t.closed && len(next) > 0 && next[len(next)/2].claim.Fence == 0
-	if !asks && !(t.untold && t.due) {
+	if tells := t.untold && t.due; !asks && !tells {
 		return
 	}
 	r := &passRequest{holder: t.holder, sent: time.Now(), answered: make(chan struct{})}
