@@ -63,7 +63,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	})
 }
 
-func TestGuaranteesNameTestsThatExist(t *testing.T) {
+func TestIndexNamesTestsThatExist(t *testing.T) {
 	var source strings.Builder
 	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(path, "_test.go") || strings.HasSuffix(filepath.Dir(path), "drivertest") {
@@ -76,7 +76,7 @@ func TestGuaranteesNameTestsThatExist(t *testing.T) {
 	}
 	named := 0
 	matches("`((?:[A-Z][a-z]*){3,})`", func(page, name string) {
-		if page != "guarantees.md" || strings.HasPrefix(name, "Err") || name == "HoldAtLeast" || name == strings.ToUpper(name) || name[0] == 'R' && name[1] < 'a' {
+		if page != "testing.md" || strings.HasPrefix(name, "Err") || name == "HoldAtLeast" || name == strings.ToUpper(name) || name[0] == 'R' && name[1] < 'a' {
 			return
 		}
 		if !strings.HasPrefix(name, "Test") {
@@ -87,6 +87,6 @@ func TestGuaranteesNameTestsThatExist(t *testing.T) {
 		}
 	})
 	if named == 0 {
-		t.Error("guarantees.md names no test")
+		t.Error("testing.md names no test")
 	}
 }
