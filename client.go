@@ -100,6 +100,7 @@ func (c *Client) Close() error {
 	}
 	defer close(c.closed)
 	c.acquirer.Drain()
+	c.watches.Drain()
 	return c.session.Close()
 }
 

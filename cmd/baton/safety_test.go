@@ -222,5 +222,5 @@ func TestLeftoversEndBeforeTheRelease(t *testing.T) {
 	s := newSite(t)
 	p := s.run("--grace", "0.5", "x", "-c", `trap '' TERM; sleep 60 & echo $! >grandchild; exit 3`)
 	s.takeOver(s.pid("grandchild"))
-	p.exits(3).prints("")
+	p.exits(3).says("left running")
 }

@@ -35,8 +35,9 @@ type Hub struct {
 	Watcher driver.Watcher
 	Read    func(context.Context, driver.Key) Reading
 
-	mu    sync.Mutex
-	feeds map[string]*feed // by the key's id
+	mu      sync.Mutex
+	feeds   map[string]*feed // by the key's id
+	running sync.WaitGroup   // the feeds, also those that have been stopped
 }
 
 // A feed is the goroutine that reads one key. Hub.mu guards its fields.
@@ -76,7 +77,9 @@ func (h *Hub) Follow(k driver.Key, fresh bool) *Follower {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(h.Open)
 		h.feeds[id] = f
-		go h.run(ctx, k, f)
+		if ctx.Err() == nil {
+			h.running.Go(func() { h.run(ctx, k, f) })
+		}
 	}
 	follower := &Follower{hub: h, id: id, feed: f}
 	if f.followers++; fresh && known {
@@ -132,6 +135,14 @@ func (f *Follower) Peek() (Reading, bool) {
 	defer f.hub.mu.Unlock()
 	f.hints, f.peeked = f.feed.hints, true
 	return f.feed.latest, f.feed.ended > 0 && f.feed.latest.Err == nil
+}
+
+// Drain returns when no read is under way. Open must have ended, so that none can start.
+func (h *Hub) Drain() {
+	h.mu.Lock()
+	h.feeds = nil // a Follow that began before Open ended has returned
+	h.mu.Unlock()
+	h.running.Wait()
 }
 
 // Len returns how many keys are followed.
