@@ -30,6 +30,10 @@ const (
 
 // A node is one primary, as one session knows it.
 type node struct {
+	// In a Cluster these are costly to find, and every new connection needs them at first.
+	lastSlotKey shared[struct{}, string]
+	peerLoss    shared[slotChange, time.Duration]
+
 	session *session
 	rdb     *redis.Client // the program's: for its options, pub/sub and SCAN
 	timeout time.Duration

@@ -204,7 +204,7 @@ func (n *node) lookOnce(ctx context.Context, c *conn, withSlots bool) (*view, er
 		v.key, v.keyChosen, remembered = last.key, last.keyChosen, last.state
 	}
 	if v.key == "" || s.keys.cluster && time.Since(v.keyChosen) > monitorFor/2 {
-		v.key, v.keyChosen = s.stateKey(n, slotCount), v.began
+		v.key, v.keyChosen = n.stateKey(), v.began
 	}
 	clock, report, saved := redis.NewTimeCmd(ctx, "time"), redis.NewStringCmd(ctx, "info"), redis.NewStringCmd(ctx, "get", v.key)
 	commands, slots := redis.NewStringCmd(ctx, "info", "commandstats"), redis.NewClusterSlotsCmd(ctx, "cluster", "slots")
@@ -241,9 +241,15 @@ func (n *node) lookOnce(ctx context.Context, c *conn, withSlots bool) (*view, er
 	}
 	if withSlots {
 		if v.readSlots(slots.Val(), o); stored == nil || stored.Slots != o.Slots {
-			if o.PeerLostAt = o.Now - n.sincePeersLost(ctx); ctx.Err() != nil {
-				return nil, driver.Unavailable(ctx.Err()) // which says nothing about the peers
+			change := slotChange{run: o.Run, to: o.Slots}
+			if stored != nil {
+				change.from = stored.Slots
 			}
+			since, err := n.peerLoss.get(ctx, change, func() time.Duration { return n.sincePeersLost(ctx) })
+			if err != nil {
+				return nil, driver.Unavailable(err) // which says nothing about the peers
+			}
+			o.PeerLostAt = o.Now - since
 		}
 	}
 	next := guard.Next(stored, remembered, o)

@@ -17,6 +17,18 @@ import (
 // A slotRange is inclusive.
 type slotRange struct{ first, last int }
 
+// A slotChange is from one checksum of a process's slots to another.
+type slotChange struct {
+	run      string
+	from, to uint32
+}
+
+// stateKey is session.stateKey for the node's last slot.
+func (n *node) stateKey() string {
+	key, _ := n.lastSlotKey.get(context.Background(), struct{}{}, func() string { return n.session.stateKey(n, slotCount) })
+	return key
+}
+
 // covers reports whether the node had the operation's slot when it was observed.
 func (v *view) covers(o *op) bool {
 	return v.slots == nil || slices.ContainsFunc(v.slots, func(r slotRange) bool { return r.first <= o.slot && o.slot <= r.last })
