@@ -43,8 +43,8 @@ func TestJavaCycle(t *testing.T) {
 			f := launch(t, lock, d, d)
 			testenv.Eventually(t, time.Minute, "a cycle by every caller", func() bool {
 				s := mustDrive(t, f, contended.plan(2*contended.pause))
-				if len(s.cycles) != 4 || slices.Max(s.cycles) > 2 || s.overlaps > 0 || !math.IsNaN(s.roundTrips) {
-					t.Fatalf("4 callers, with time for 2 cycles each: %+v", s)
+				if len(s.cycles) != 4 || slices.Max(s.cycles) > 4 || s.overlaps > 0 || !math.IsNaN(s.roundTrips) {
+					t.Fatalf("4 callers, with time for 4 of the shortest pauses: %+v", s)
 				}
 				return slices.Min(s.cycles) > 0
 			})

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -29,9 +30,13 @@ func TestShortRun(t *testing.T) {
 		"postgres":   "pause,kill,crash,drop-reply",
 		"zookeeper":  "pause,kill,drop-reply,crash-leader,isolate-leader",
 	}
+	// More runs at once leave each too little time for its holds.
+	running := make(chan struct{}, 2*runtime.NumCPU())
 	for name := range topologies {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			running <- struct{}{}
+			defer func() { <-running }()
 			c, err := parseFlags([]string{"-topology", name, "-faults", gravest[name], "-seed", "1", "-duration", "10s"})
 			if err != nil {
 				t.Fatal(err)
