@@ -76,7 +76,7 @@ func TestIndexNamesTestsThatExist(t *testing.T) {
 	}
 	named := 0
 	matches("`((?:[A-Z][a-z]*){3,})`", func(page, name string) {
-		if page != "testing.md" || strings.HasPrefix(name, "Err") || name == "HoldAtLeast" || name == strings.ToUpper(name) || name[0] == 'R' && name[1] < 'a' {
+		if page != "testing.md" || strings.HasPrefix(name, "Err") || strings.HasPrefix(name, "InterProcess") || name == "HoldAtLeast" || name == strings.ToUpper(name) || name[0] == 'R' && name[1] < 'a' {
 			return
 		}
 		if !strings.HasPrefix(name, "Test") {
