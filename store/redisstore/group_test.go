@@ -52,18 +52,20 @@ func TestGroupSurvivesLostReplies(t *testing.T) {
 	t.Parallel()
 	server, ctx := readyServer(t), t.Context()
 	proxy := testenv.StartProxy(t, server.Addr)
-	c, direct := connect(t, proxy.URL()), connect(t, server.URL())
-	acquire, release := proxy.DropReply(groupAcquire), proxy.DropReply(groupRelease)
-	g, err := c.LockAll(ctx, group, baton.Wait(5*time.Second)) // less than the lease of the first attempt
-	must(t, err)
-	for _, name := range group {
-		wantHolder(t, direct, name, g.Hold(name))
-	}
-	must(t, g.Unlock(ctx))
-	acquire.Wait()
-	release.Wait()
-	for _, name := range group {
-		wantFree(t, direct, name)
+	direct := connect(t, server.URL())
+	// Each has a client of its own, since a group that had to queue is released name by name.
+	for _, request := range []testenv.Match{groupAcquire, groupRelease} {
+		lost := proxy.DropReply(request)
+		g, err := connect(t, proxy.URL()).LockAll(ctx, group, baton.Wait(5*time.Second)) // less than the lease of the first attempt
+		must(t, err)
+		for _, name := range group {
+			wantHolder(t, direct, name, g.Hold(name))
+		}
+		must(t, g.Unlock(ctx))
+		lost.Wait()
+		for _, name := range group {
+			wantFree(t, direct, name)
+		}
 	}
 }
 
