@@ -179,8 +179,9 @@ func fenceRisesAboveADeletedCounter(t *testing.T, server *testenv.Postgres) {
 	}
 }
 
+// It runs alone, and its clients come one by one: a server that starts a process for each request
+// can take longer than callTimeout over a burst of first requests, on two cores.
 func TestMoreWaitersThanAStockServerHasConnections(t *testing.T) {
-	t.Parallel()
 	if testing.Short() {
 		t.Skip("makes over a hundred clients")
 	}
@@ -190,14 +191,17 @@ func TestMoreWaitersThanAStockServerHasConnections(t *testing.T) {
 	const waiters = 60 // each would keep two
 	ctx, cancel := context.WithCancel(t.Context())
 	var calls sync.WaitGroup
-	for range waiters {
+	for i := range waiters {
 		c := client(t, server.URL())
 		calls.Go(func() {
 			if _, err := c.Lock(ctx, "a"); ctx.Err() == nil {
 				t.Errorf("a waiter got %v", err)
 			}
 		})
-		time.Sleep(20 * time.Millisecond)
+		testenv.Eventually(t, patience, "the waiter to join", func() bool {
+			info, _ := holder.Inspect(t.Context(), "a")
+			return len(info.Waiters) > i
+		})
 	}
 	testenv.Eventually(t, patience, "every waiter, and room for others", func() bool {
 		info, _ := holder.Inspect(t.Context(), "a")
