@@ -29,9 +29,13 @@ func numbered(count int) []string {
 func TestFreeGroupTakesTwoRequests(t *testing.T) {
 	t.Parallel()
 	proxy := testenv.StartProxy(t, readyServer(t).Addr)
-	c, calls := connect(t, proxy.URL()), 0
+	c, calls, renewals := connect(t, proxy.URL()), 0, 0
 	proxy.HoldRequest(func(request []byte) bool {
-		calls += bytes.Count(request, []byte("evalsha")) * min(bytes.Count(request, []byte("baton1 ")), 1)
+		if withVerb("acquire")(request) || withVerb("release")(request) {
+			calls++
+		} else if bytes.Contains(request, []byte("baton1 ")) {
+			renewals++
+		}
 		return false
 	})
 	// Many names and cycles give the sender of one call time to take a part of the next.
@@ -43,8 +47,9 @@ func TestFreeGroupTakesTwoRequests(t *testing.T) {
 		must(t, g.Unlock(t.Context()))
 		must(t, g.Unlock(t.Context()))
 	}
-	if proxy.Requests(); calls != 2*cycles {
-		t.Errorf("%d cycles took %d calls", cycles, calls)
+	// The client checks its holds once it has subscribed. Those being checked are released apart from the rest.
+	if proxy.Requests(); calls < 2*cycles || calls > 2*cycles+renewals {
+		t.Errorf("%d cycles took %d calls, beside %d renewals", cycles, calls, renewals)
 	}
 }
 
