@@ -88,7 +88,7 @@ func (s *sleeper) test(ctx context.Context, h *Hold) (ready bool, err error) {
 	bounded := ctx
 	if wait := s.options.wait; wait > 0 { // like a first request, a test has a second at least
 		var cancel context.CancelFunc
-		bounded, cancel = context.WithDeadline(ctx, s.began.Add(max(wait, time.Second)))
+		bounded, cancel = context.WithDeadline(ctx, s.began.Add(max(wait, acquire.FirstRequestWait)))
 		defer cancel()
 	}
 	testing := newHoldContext(new(atomic.Pointer[holdContext]), bounded, true, []*Hold{h})

@@ -22,8 +22,8 @@ const (
 	Forever = time.Duration(-1)
 	// CleanUpWait is how long a call that must end waits for its claims to be gone.
 	CleanUpWait = 25 * time.Millisecond
-	// firstRequestWait is the time that even the shortest Wait gives the store.
-	firstRequestWait = time.Second
+	// FirstRequestWait is the time that even the shortest Wait gives the store.
+	FirstRequestWait = time.Second
 )
 
 // errLostEarly has a call start again, under new ids.
@@ -87,13 +87,13 @@ func (a *Acquirer) Acquire(ctx context.Context, c *Call) error {
 	if c.Wait <= 0 {
 		return c.run(ctx)
 	}
-	bounded, cancel := context.WithTimeout(ctx, max(c.Wait, firstRequestWait)-c.Spent)
+	bounded, cancel := context.WithTimeout(ctx, max(c.Wait, FirstRequestWait)-c.Spent)
 	defer cancel()
 	err := c.run(bounded)
 	switch {
 	case !errors.Is(err, resend.ErrInterrupted) || ctx.Err() != nil:
 		return err
-	case (c.waited || c.Spent > 0) && time.Since(c.asked) < firstRequestWait:
+	case (c.waited || c.Spent > 0) && time.Since(c.asked) < FirstRequestWait:
 		return &Busy{} // holders used up the time, and left none for the last request
 	}
 	a.silentAt.Store(new(time.Now()))
@@ -206,8 +206,8 @@ func (a *Acquirer) done() {
 // Drain follows the client's closing. It lets the calls under way take their claims out of
 // the store, for a second at most, and closes the retrier.
 func (a *Acquirer) Drain() {
-	limit := firstRequestWait
-	if at := a.silentAt.Load(); at != nil && time.Since(*at) < firstRequestWait {
+	limit := FirstRequestWait
+	if at := a.silentAt.Load(); at != nil && time.Since(*at) < FirstRequestWait {
 		limit = CleanUpWait // the store has just had its second
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
