@@ -10,6 +10,7 @@ import (
 	"github.com/batonlock/baton/internal/acquire"
 	"github.com/batonlock/baton/internal/faulty"
 	"github.com/batonlock/baton/internal/lease"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 func TestUncontendedCycleIsTwoRequestsAndARefusedTryOne(t *testing.T) {
@@ -86,7 +87,7 @@ func TestWaiterSitsOutAnOutage(t *testing.T) {
 		r.pass(time.Minute)
 		r.link.Set(nil)
 		r.granted(result)
-		r.at(driver.Heartbeat + 296*acquire.OutagePoll) // the first poll after the minute
+		r.at(driver.Heartbeat + 296*resend.OutagePoll) // the first poll after the minute
 	})
 }
 

@@ -148,7 +148,7 @@ func (r *runRecord) save(ctx context.Context, h *Hold) error {
 	}
 	for giveUp := time.Now().Add(driver.DefaultLease); ; {
 		err := h.write(ctx, runValue, data, life)
-		if !errors.Is(err, ErrUnavailable) || time.Now().After(giveUp) || !resend.Sleep(ctx, acquire.OutagePoll) {
+		if !errors.Is(err, ErrUnavailable) || time.Now().After(giveUp) || !resend.Sleep(ctx, resend.OutagePoll) {
 			return err
 		}
 	}

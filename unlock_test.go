@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
-	"github.com/batonlock/baton/internal/acquire"
 	"github.com/batonlock/baton/internal/faulty"
 	"github.com/batonlock/baton/internal/release"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // nextLeave returns the place where the next release's terms will be put.
@@ -75,7 +75,7 @@ func TestCleanUpGoesOnUntilTheStoreIsBack(t *testing.T) {
 			r.pass(10 * time.Second)
 			equal(r, name+": claims in the outage", r.claims(), 1)
 			r.link.Set(nil)
-			r.pass(acquire.OutagePoll)
+			r.pass(resend.OutagePoll)
 			equal(r, name+": claims after it", r.claims(), 0)
 			r.forgotten(r.client)
 		})

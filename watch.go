@@ -3,7 +3,6 @@ package baton
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"slices"
 
@@ -58,7 +57,7 @@ func (c *Client) follow(ctx context.Context, k driver.Key, more func(watch.Readi
 			if answered = true; !more(r) {
 				return nil
 			}
-		case !answered || !errors.Is(r.Err, ErrUnavailable) && !errors.Is(r.Err, ErrUnsafe):
+		case !answered || !resend.IsOutage(r.Err):
 			return r.Err
 		}
 	}

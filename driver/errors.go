@@ -34,9 +34,3 @@ func NotSent(err error) error { return notSent{err} }
 type notSent struct{ error }
 
 func (e notSent) Unwrap() []error { return []error{e.error, ErrNotSent} }
-
-// LimitMismatch is the error for a claim that disagrees with the claims ahead
-// of it on a semaphore's limit, in a store that cannot apply the smallest.
-func LimitMismatch(asked, inUse int) error {
-	return fmt.Errorf("limit %d differs from the limit %d that is in use", asked, inUse)
-}

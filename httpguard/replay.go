@@ -147,7 +147,7 @@ func (g *guard) store(ctx context.Context, hold *baton.Hold, response []byte) (*
 		err := hold.SetValue(ctx, response, life)
 		if errors.Is(err, baton.ErrLost) {
 			_ = hold.Unlock(ctx)
-			for hold, err = g.locks.Lock(ctx, name); isOutage(err) && resend.Sleep(ctx, retryPause); {
+			for hold, err = g.locks.Lock(ctx, name); resend.IsOutage(err) && resend.Sleep(ctx, resend.OutagePoll); {
 				hold, err = g.locks.Lock(ctx, name)
 			}
 			if err != nil {
@@ -156,12 +156,8 @@ func (g *guard) store(ctx context.Context, hold *baton.Hold, response []byte) (*
 			if other, err := g.locks.Value(ctx, name); err == nil && other != nil {
 				return hold, nil // the lost write, or a retry that got in first
 			}
-		} else if !isOutage(err) || !resend.Sleep(ctx, retryPause) {
+		} else if !resend.IsOutage(err) || !resend.Sleep(ctx, resend.OutagePoll) {
 			return hold, err
 		}
 	}
-}
-
-func isOutage(err error) bool {
-	return errors.Is(err, baton.ErrUnavailable) || errors.Is(err, baton.ErrUnsafe)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // The window is a minimum hold on a second name. It is opened before the key's
@@ -15,9 +16,7 @@ import (
 const (
 	// maxResponseDelay is how long a response waits for its window to open.
 	maxResponseDelay = 2 * time.Second
-	// retryPause paces the attempts to open a window in an outage.
-	retryPause = 250 * time.Millisecond
-	// minRetryFor is how long those go on if the window itself is shorter.
+	// minRetryFor is how long an outage is sat out to open a window, if that itself is shorter.
 	minRetryFor = time.Minute
 )
 
@@ -67,7 +66,7 @@ func (g *guard) retryOpenWindow(ctx context.Context, key string, err error) erro
 	var lastFault time.Time
 	for time.Now().Before(giveUp) {
 		switch {
-		case isOutage(err):
+		case resend.IsOutage(err):
 			lastFault = time.Now()
 		case !errors.Is(err, baton.ErrBusy):
 			return err
@@ -76,7 +75,7 @@ func (g *guard) retryOpenWindow(ctx context.Context, key string, err error) erro
 			// which the client takes back.
 			return nil
 		}
-		time.Sleep(retryPause)
+		time.Sleep(resend.OutagePoll)
 		err = g.openWindow(ctx, key)
 	}
 	return err

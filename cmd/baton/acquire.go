@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // noticeAfter spares the user a notice of waits too short to see.
@@ -68,7 +69,7 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 		return nil, &exit{} // the host that made the run reports on it
 	case deadlock != nil:
 		return nil, &exit{status: exitUsage, reason: deadlock}
-	case errors.Is(err, baton.ErrBusy) && !isOutage(err):
+	case errors.Is(err, baton.ErrBusy) && !resend.IsOutage(err):
 		if busy != nil {
 			if deadlock := a.deadlock(baton.Info{Name: name, Holders: busy.Holders}, enclosing); deadlock != nil {
 				return nil, &exit{status: a.busyStatus, reason: deadlock}
@@ -90,7 +91,7 @@ func (a *acquireFlags) giveBack(ctx context.Context, locks *baton.Client, name s
 	if a.holdAtLeast.Duration == 0 {
 		return err
 	}
-	if _, forced := locks.ForceUnlock(ctx, name, baton.IfFence(hold.Fence()), baton.Now()); isOutage(forced) {
+	if _, forced := locks.ForceUnlock(ctx, name, baton.IfFence(hold.Fence()), baton.Now()); resend.IsOutage(forced) {
 		return forced
 	}
 	return err
@@ -98,7 +99,7 @@ func (a *acquireFlags) giveBack(ctx context.Context, locks *baton.Client, name s
 
 // alsoKept adds to reason that the lock could not be given back, if released says so.
 func alsoKept(reason, released error) error {
-	if !isOutage(released) {
+	if !resend.IsOutage(released) {
 		return reason
 	}
 	return fmt.Errorf("%w; the lock is left to expire: %s", reason, strings.TrimPrefix(released.Error(), "baton: "))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/internal/job"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // Exit statuses, from sysexits.h and the shell.
@@ -50,7 +51,7 @@ func storeExit(err error) error {
 		return err
 	}
 	switch {
-	case isOutage(err):
+	case resend.IsOutage(err):
 		return &exit{status: exitUnavailable, reason: err}
 	case errors.Is(err, baton.ErrLost), errors.Is(err, baton.ErrNotHeld):
 		return &exit{status: exitLost, reason: err}
@@ -66,10 +67,6 @@ func storeExit(err error) error {
 var flagNames = strings.NewReplacer("TTL(", "--ttl ", "Extend(", "--ttl ", "Lease(", "--lease ", "Grace(", "--grace ",
 	"Wait(", "--wait ", "HoldAtLeast(", "--hold-at-least ", "HoldAtMost(", "--hold-at-most ", "Permits(1, ", "--limit ",
 	"IfFence(", "--fence ", "Per(", "--once-per ", "Once needs", "--once-per needs", "Label:", "--label:", ")", "")
-
-func isOutage(err error) bool {
-	return errors.Is(err, baton.ErrUnavailable) || errors.Is(err, baton.ErrUnsafe)
-}
 
 func exitWith(err error) {
 	if err == nil {

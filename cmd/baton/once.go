@@ -13,6 +13,7 @@ import (
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/internal/job"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 var (
@@ -92,7 +93,7 @@ func (o *onceRun) take(waiting context.Context) (*baton.Hold, error) {
 		case made:
 			return nil, &exit{status: cmp.Or(other.Run.ExitCode, exitLost), reason: err}
 		}
-		if errors.Is(err, baton.ErrBusy) && !isOutage(err) {
+		if errors.Is(err, baton.ErrBusy) && !resend.IsOutage(err) {
 			if last, _ := o.locks.LastRun(waiting, o.name); last != nil && last.Outcome == "running" {
 				err = fmt.Errorf("%w: %s", errOverdue, describeRun(last))
 			}
@@ -118,7 +119,7 @@ func (o *onceRun) finish(result job.Result, notRun error) error {
 		failure = &jobError{errors.New(e.Error()), e.status}
 	}
 	o.outcome <- failure
-	if err := <-o.result; errors.Is(err, baton.ErrLost) || isOutage(err) {
+	if err := <-o.result; errors.Is(err, baton.ErrLost) || resend.IsOutage(err) {
 		return err
 	}
 	return nil

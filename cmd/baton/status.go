@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/batonlock/baton"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 const (
@@ -92,7 +93,7 @@ func showLocks(ctx context.Context, c *baton.Client, args []string, live bool, s
 		if err == nil {
 			err = show(locks)
 		}
-		if !live || err != nil && (first || !isOutage(err)) {
+		if !live || err != nil && (first || !resend.IsOutage(err)) {
 			return storeExit(err)
 		} else if err != nil {
 			say(err.Error())

@@ -129,7 +129,7 @@ func (c *Call) run(ctx context.Context) error {
 // or unsafe from the start may be the wrong one, so the caller is told. One that has
 // answered and then fails is likely to recover.
 func (c *Call) waitsThrough(err error) bool {
-	return c.Wait != 0 && c.answered && (errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrUnsafe))
+	return c.Wait != 0 && c.answered && resend.IsOutage(err)
 }
 
 // timeLeft returns what remains of a positive Wait.

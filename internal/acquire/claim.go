@@ -15,8 +15,6 @@ import (
 const (
 	// IDLength is the length of a claim's id: the start of a crypto/rand.Text.
 	IDLength = 26
-	// OutagePoll is the pace at which a waiter asks a store that is failing.
-	OutagePoll = 200 * time.Millisecond
 	// pauseWait is how long a try waits for a store that has paused its grants.
 	pauseWait = driver.MaxPause + driver.DefaultLease
 )
@@ -134,7 +132,7 @@ func (c *Call) queue(ctx context.Context, k *claim) error {
 			return c.obstacle()
 		case c.waitsThrough(err):
 			c.waiter.Failed(err)
-			retry = time.After(OutagePoll)
+			retry = time.After(resend.OutagePoll)
 		default:
 			return err
 		}

@@ -15,6 +15,14 @@ import (
 // since only its reply may have been lost.
 const Limit = time.Second
 
+// OutagePoll is the pace at which those who sit out an outage ask the store again.
+const OutagePoll = 200 * time.Millisecond
+
+// IsOutage reports whether err is the store's fault, and may pass: it is down, or unsafe for now.
+func IsOutage(err error) bool {
+	return errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrUnsafe)
+}
+
 // ErrInterrupted means that a context ended before the store had said anything.
 var ErrInterrupted = errors.New("interrupted")
 

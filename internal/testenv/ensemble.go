@@ -74,9 +74,6 @@ func (e *Ensemble) Addrs() []string {
 	return addrs
 }
 
-// URL returns the store URL for root, which is a path such as "/locks".
-func (e *Ensemble) URL(root string) string { return ZooKeeperURL(root, e.Addrs()...) }
-
 // AwaitServing waits until every server takes sessions.
 func (e *Ensemble) AwaitServing() {
 	e.t.Helper()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/batonlock/baton/driver"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 const (
@@ -15,8 +16,6 @@ const (
 	slowPoll = 10 * time.Second
 	// briskPoll is the pace without hints, and pollShare what each key adds to it.
 	briskPoll, pollShare = 100 * time.Millisecond, 5 * time.Millisecond
-	// outagePoll is the least time between reads of a store that is failing.
-	outagePoll = 250 * time.Millisecond
 )
 
 // A Reading is what a store said of a key.
@@ -208,7 +207,7 @@ func (h *Hub) run(ctx context.Context, k driver.Key, f *feed) {
 		h.mu.Unlock()
 
 		if r.Err != nil {
-			pause, watchEnds = max(pause, outagePoll), time.Time{}
+			pause, watchEnds = max(pause, resend.OutagePoll), time.Time{}
 		} else if watch.For > 0 {
 			pause = min(time.Until(watchEnds), slowPoll)
 		}

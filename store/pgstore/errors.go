@@ -9,6 +9,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/checkup"
+	"github.com/batonlock/baton/internal/resend"
 )
 
 // The SQLSTATE codes that call for something.
@@ -61,7 +62,7 @@ func (s *Store) classify(err error) error {
 	}
 	code := sqlState(err)
 	switch class := code[:min(len(code), 2)]; {
-	case err == nil || errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrUnsafe):
+	case err == nil || resend.IsOutage(err):
 		return err
 	case isStandby(err):
 		return errStandby

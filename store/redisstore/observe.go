@@ -263,7 +263,7 @@ func (n *node) lookOnce(ctx context.Context, c *conn, withSlots bool) (*view, er
 	}
 	encoded, _ := json.Marshal(next) // it has only strings and numbers
 	save := redis.NewIntCmd(ctx, "eval", saveStateScript().source, 2, v.key, counterBeside(v.key),
-		text, v.revision+stateFormat+string(encoded), pick(next.LostAt == o.LostAt, "", lossMark(&next, stored)))
+		text, v.revision+stateFormat+string(encoded), pick(next.LostAt == o.LostAt, "", lossMark(&next, stored)), lossMarkAt)
 	c.do(ctx, n.timeout, save)
 	switch {
 	case save.Err() != nil && (changed || c.socket.closed.Load()):

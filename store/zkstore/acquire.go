@@ -264,7 +264,7 @@ func (s *session) confirm(k *claim) (driver.Status, error) {
 	k.unsure = true
 	grant, err := s.prolong(c, now, k, driver.Renewal{Claim: k.spec, For: k.spec.Life}, k.spec.MinHold)
 	if err == nil && k.lasting() {
-		s.sweepSoon(c)
+		s.countNode(c, &s.claimSweeper)
 	}
 	return driver.Status{Grant: grant}, err
 }

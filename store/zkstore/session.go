@@ -29,17 +29,17 @@ type session struct {
 	claims  map[string]*claim // by id
 	lines   map[string]*line  // by name
 	tidying bool
-	sweeper sweeper
 	pruner  pruner
-	values  valueSweeper
+
+	claimSweeper, valueSweeper sweeper
 }
 
 func newSession(store *Store, l driver.Listener) *session {
 	s := &session{
 		store: store, listener: l, lanes: newLanes(), heard: lastHeard{epoch: time.Now()},
-		pruner:  pruner{left: map[string]time.Time{}},
-		sweeper: sweeper{due: time.Now().Add(sweepEvery)},
-		claims:  map[string]*claim{}, lines: map[string]*line{},
+		pruner:       pruner{left: map[string]time.Time{}},
+		claimSweeper: newClaimSweeper(), valueSweeper: newValueSweeper(),
+		claims: map[string]*claim{}, lines: map[string]*line{},
 	}
 	s.evictions = release.New(s.evict)
 	return s
@@ -60,7 +60,7 @@ func (s *session) synced(k *claim) (c *conn, now reading, err error) {
 func (s *session) Close() error {
 	s.mu.Lock()
 	s.closed = true
-	conns, sweeps, holding := s.conns, []chan struct{}{s.sweeper.done, s.values.done}, map[*conn]bool{}
+	conns, sweeps, holding := s.conns, []chan struct{}{s.claimSweeper.done, s.valueSweeper.done}, map[*conn]bool{}
 	s.conns = nil
 	for _, k := range s.claims {
 		if (k.held || time.Now().Before(k.promised)) && !k.doomed {

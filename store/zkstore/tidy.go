@@ -39,11 +39,9 @@ func (s *session) tidy() {
 				go c.finish()
 				return true
 			}
-			if now.After(s.sweeper.due) {
-				s.startSweep(c.conn)
-			}
-			if s.values.used && now.After(s.values.due) && c.isUp() {
-				s.sweepValues(c.conn)
+			if c.isUp() {
+				s.claimSweeper.startIfDue(c.conn, now)
+				s.valueSweeper.startIfDue(c.conn, now)
 			}
 			if now.After(s.pruner.due) && s.pruner.busy == nil && c.isUp() {
 				s.prune(c.conn, now.Add(-pruneAfter))

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"math/rand/v2"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -15,10 +13,6 @@ import (
 
 const (
 	valuesNode = "%values" // escape never gives this
-	// valueSweepEvery is the least time between one client's sweeps of values.
-	valueSweepEvery = 5 * time.Second
-	// sweptValues is how many values a sweep reads at least.
-	sweptValues = 16
 )
 
 var _ interface {
@@ -73,7 +67,7 @@ func (s *session) SetValue(ctx context.Context, w driver.Write) error {
 			} else if st.main.mode != driver.Exclusive {
 				return errGone
 			}
-			defer s.wroteValue(c)
+			defer s.countNode(c, &s.valueSweeper)
 			stored, stat, err := c.readValue(path, reading{})
 			if err != nil || !w.Value.Version.Follows(stored.Version) {
 				return err
@@ -129,65 +123,4 @@ func (c *conn) watchKey(path string, k driver.Key) error {
 		c.fire(path)
 	}
 	return err
-}
-
-// A valueSweeper paces the removal of expired values. session.mu guards it.
-type valueSweeper struct {
-	used    bool
-	written int // since the last sweep
-	due     time.Time
-	done    chan struct{} // of the last sweep
-}
-
-// wroteValue starts the first sweep, so that short-lived processes do their share.
-func (s *session) wroteValue(c *conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.values.written++; !s.values.used && !s.closed {
-		s.sweepValues(c)
-	}
-}
-
-// sweepValues needs s.mu. A client reads more values than it has written.
-func (s *session) sweepValues(c *conn) {
-	last, done := s.values, make(chan struct{})
-	s.values = valueSweeper{used: true, due: time.Now().Add(valueSweepEvery), done: done}
-	go func() {
-		defer close(done)
-		if last.done != nil {
-			<-last.done
-		}
-		c.sweepValues(sweptValues + 2*last.written)
-	}()
-}
-
-// sweepValues reads up to limit values at random. What fails is left to the next sweep.
-func (c *conn) sweepValues(limit int) {
-	now, err := c.sync()
-	if err != nil {
-		return
-	}
-	shuffled := func(path string) []string {
-		children, _, _ := c.Children(path)
-		rand.Shuffle(len(children), func(i, j int) { children[i], children[j] = children[j], children[i] })
-		for i := range children {
-			children[i] = path + "/" + children[i]
-		}
-		return children
-	}
-	for _, parent := range shuffled(c.store.root + "/" + valuesNode) {
-		paths := shuffled(parent)
-		left := len(paths)
-		for _, path := range paths[:min(limit, len(paths))] {
-			if v, stat, err := c.readValue(path, now); err == nil && stat != nil && v.Version == (driver.Version{}) && c.Delete(path, stat.Version) == nil {
-				left--
-			}
-		}
-		if left == 0 {
-			_ = c.Delete(parent, anyVersion) // it fails if a value has come meanwhile
-		}
-		if limit -= len(paths); limit <= 0 {
-			return
-		}
-	}
 }

@@ -1,9 +1,6 @@
 -- The counter from which fences and tickets are drawn. It never falls behind the
 -- clock in microseconds, so it goes on rising after Redis has lost it.
---
--- Its key has a version byte, the last number in 8 bytes, and 54 bytes for the guard of
--- the first release. That release shares the counter, and needs the key whole.
-local LAST_BIT, UNUSED_BYTES = '8', 54
+local LAST_BIT = '8' -- where the last number starts: see new_counter.lua
 
 -- Draws a number of at least floor, and returns it. If memory is full it returns nil,
 -- unless the script has written before.
@@ -15,7 +12,7 @@ return function(key, floor)
   elseif not last then
     error(reply.err, 0)
   elseif last == 0 then -- there was no key
-    redis.call('SET', key, struct.pack('>BI8', 1, floor) .. string.rep('\0', UNUSED_BYTES))
+    redis.call('SET', key, require('new_counter', floor))
   elseif last >= floor then
     redis.call('BITFIELD', key, 'SET', 'i64', LAST_BIT, string.format('%d', last + 1))
     return last + 1
