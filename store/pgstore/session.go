@@ -17,16 +17,11 @@ import (
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/driver/queue"
 	"github.com/batonlock/baton/internal/groupcommit"
-	"github.com/batonlock/baton/internal/times"
 )
 
 const (
-	maxBatch   = 128
-	sweepEvery = 3 * time.Second
-	// sweepAfter keeps the counters that a sweep records behind the clock, which fences follow.
-	sweepAfter = time.Second
-	sweepLimit = 10_000
-	namesPage  = 500
+	maxBatch  = 128
+	namesPage = 500
 )
 
 // A session lets renewals bypass the other requests, so that no crowd of callers can delay them.
@@ -80,11 +75,6 @@ type backend struct {
 	readAt    time.Time // the server's clock had passed reading.now by then
 	roundTrip time.Duration
 	doubted   time.Time // when a commit last had an unknown outcome
-}
-
-type knownRow struct {
-	row
-	expiry time.Time
 }
 
 // Open implements driver.Store.
@@ -159,125 +149,8 @@ func (b *backend) Names(ctx context.Context, prefix string) iter.Seq2[string, er
 	}
 }
 
-func (b *backend) recall(name string) row {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.rows[name].row
-}
-
-// remember keeps a row that the session is likely to change again.
-func (b *backend) remember(c *change) {
-	latest := c.after
-	if latest.queue == nil {
-		latest = c.before
-	}
-	b.mu.Lock()
-	if b.rows[c.name].counter <= latest.counter || c.after.queue == nil { // or else another batch was later
-		b.forget(c.name)
-		if c.own.holds || c.own.waits {
-			b.rows[c.name] = knownRow{latest, c.expiry}
-		}
-		if c.own.waits {
-			b.waiting[c.name] = true
-		}
-	}
-	b.mu.Unlock()
-	if c.own.waits {
-		b.listen()
-	}
-}
-
-// forget needs b.mu.
-func (b *backend) forget(name string) {
-	delete(b.rows, name)
-	delete(b.waiting, name)
-}
-
-// moment estimates the server's clock from below, and says by how much that may be off. rewrite
-// is set after a commit that may be visible without being durable: an answer that rests on it
-// counts only once the row has been written again.
-func (b *backend) moment() (m moment, slack time.Duration, rewrite bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	m = b.reading
-	m.now = b.estimate(time.Now())
-	return m, minSlack + 2*b.roundTrip, !b.doubted.IsZero() && time.Since(b.doubted) < driver.DefaultLease
-}
-
-// estimate allows for a local clock that runs fast. It needs b.mu.
-func (b *backend) estimate(at time.Time) time.Time {
-	if b.readAt.IsZero() {
-		return time.UnixMicro(0)
-	}
-	passed := at.Sub(b.readAt)
-	return b.reading.now.Add(passed - passed/1000).Truncate(time.Microsecond)
-}
-
-// observe takes a reading that has just come. The estimate before it stands if that is closer.
-func (b *backend) observe(read moment, sent time.Time) {
-	b.mu.Lock()
-	now := time.Now()
-	if !b.estimate(sent).After(read.now) {
-		read.now = times.Later(read.now, b.estimate(now))
-	}
-	b.reading, b.readAt, b.roundTrip = read, now, now.Sub(sent)
-	b.mu.Unlock()
-	if !b.used.Swap(true) {
-		go b.keepHouse()
-	}
-}
-
 func (b *backend) doubt() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.doubted = time.Now()
-}
-
-// keepHouse runs from the first answer until Close. It rests while the session is idle and
-// what it wrote has gone.
-func (b *backend) keepHouse() {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-b.open.Done():
-			return
-		}
-		b.mu.Lock()
-		now, busy := b.estimate(time.Now()), len(b.rows) > 0 || time.Since(b.readAt) < 2*driver.WatchLife
-		for name, r := range b.rows {
-			if r.expiry.Before(now) {
-				b.forget(name)
-			}
-		}
-		b.mu.Unlock()
-		if busy && (!b.crowded.Load() || mathrand.IntN(10) == 0) {
-			b.sweep(b.open)
-		}
-	}
-}
-
-// sweep deletes the rows of free locks, and values that have expired. If it fails, the next one makes up for that.
-func (b *backend) sweep(ctx context.Context) {
-	b.sweeps.Add(1)
-	query := b.store.names.Replace(`WITH gone AS (
-		DELETE FROM {locks} WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM {locks} WHERE expires < (SELECT extract(epoch FROM now()) * 1000000 - $1::bigint)::bigint LIMIT $2 FOR UPDATE SKIP LOCKED))
-		RETURNING counter
-	), expired AS (
-		DELETE FROM {values} WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM {values} WHERE expires < (SELECT extract(epoch FROM now()) * 1000000)::bigint LIMIT $2 FOR UPDATE SKIP LOCKED))
-		RETURNING 1
-	), raised AS (
-		UPDATE {state} SET swept = greatest(swept, (SELECT max(counter) FROM gone)) WHERE EXISTS (SELECT FROM gone)
-	) SELECT greatest((SELECT count(*) FROM gone), (SELECT count(*) FROM expired))`)
-	for deleted := sweepLimit; deleted == sweepLimit; {
-		deleted = 0
-		_ = b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-			return b.send(ctx, conn, true, true, func(batch *pgx.Batch) {
-				batch.Queue(query, sweepAfter.Microseconds(), sweepLimit).QueryRow(func(r pgx.Row) error { return r.Scan(&deleted) })
-			})
-		})
-	}
 }

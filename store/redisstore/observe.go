@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -29,38 +28,6 @@ const (
 	revisionLen = 8
 	stateFormat = " 1 "
 )
-
-// A view is what a session last observed of a node. Only outdated changes.
-type view struct {
-	state         *guard.State // nil if the server is not checked, or cannot be
-	unsafe        error        // why it cannot be
-	key, revision string
-	keyChosen     time.Time
-	slots         []slotRange // in a Cluster, unless the prefix puts every key in one
-	supervised    bool        // the Sentinels or a Cluster would replace it
-	began, ended  time.Time
-	outdated      atomic.Bool
-}
-
-func (v *view) run() string {
-	if v == nil || v.state == nil {
-		return ""
-	}
-	return v.state.Run
-}
-
-func (v *view) judge(now time.Time, s *session) *guard.Verdict {
-	if v.state != nil {
-		return new(v.state.Judge(v.state.SeenAt+now.Sub(v.ended), s.settings))
-	} else if s.settings.Replicas != nil {
-		return &guard.Verdict{Stop: v.unsafe, Acks: *s.settings.Replicas}
-	}
-	return &guard.Verdict{Stop: v.unsafe}
-}
-
-func (v *view) hasEvicted(stats info) bool {
-	return !stats.has("evicted_keys") || v.state.HasEvicted(stats.int("evicted_keys"), stats.int("total_commands_processed"), false)
-}
 
 // ready returns a connection, and a view of its server that is fit to act on.
 func (n *node) ready(ctx context.Context) (*conn, *view, error) {
@@ -104,53 +71,6 @@ func (n *node) connect() (*conn, error) {
 }
 
 var errNoConnection = errors.New("no connection could be made in time")
-
-// use keeps the node observed for a while.
-func (n *node) use(now time.Time) {
-	if n.usedAt.Load() != now.Unix() {
-		n.usedAt.Store(now.Unix())
-	}
-	if n.session.checked && !n.monitoring.Load() && !n.monitoring.Swap(true) {
-		go n.monitor()
-	}
-}
-
-func (n *node) monitor() {
-	defer n.monitoring.Store(false)
-	defer n.pool.closeIdle(1)
-	ticker := time.NewTicker(observeEvery)
-	defer ticker.Stop()
-	for time.Since(time.Unix(n.usedAt.Load(), 0)).Abs() < monitorFor {
-		select {
-		case <-ticker.C:
-		case <-n.session.open.Done():
-			return
-		}
-		// A connection that has gone silent, or leads to a primary that is being replaced, shows
-		// nothing of its successor. A new one does, in time for holders to restore their claims.
-		if v := n.view.Load(); n.observing.Add(1) > 1 || v != nil && v.judge(time.Now(), n.session).Doubtful {
-			n.pool.closeIdle(0)
-		}
-		go n.refresh()
-	}
-}
-
-// refresh observes the node, and leaves the errors to the requests that meet them too.
-func (n *node) refresh() {
-	defer n.observing.Add(-1)
-	began := time.Now()
-	c, err := n.pool.get(n.session.open)
-	if err != nil {
-		return
-	}
-	if n.view.Load().began.Before(began) { // or else the connection is new
-		if _, err := n.observe(n.session.open, c); err != nil {
-			_ = c.socket.Close()
-			n.pool.closeIdle(0)
-		}
-	}
-	n.pool.put(c)
-}
 
 // observe gives the node a new view.
 func (n *node) observe(ctx context.Context, c *conn) (*view, error) {

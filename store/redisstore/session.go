@@ -3,9 +3,7 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,13 +14,8 @@ import (
 	"github.com/batonlock/baton/internal/times"
 )
 
-const (
-	// briskPoll is a waiter's pace where no message will wake it.
-	briskPoll = 20 * time.Millisecond
-	// stragglerWait is the least time that renewals on one node wait for those on
-	// another. The client sends the unanswered ones again, on their own.
-	stragglerWait = 50 * time.Millisecond
-)
+// briskPoll is a waiter's pace where no message will wake it.
+const briskPoll = 20 * time.Millisecond
 
 // A session is one baton.Client's use of the store.
 type session struct {
@@ -170,110 +163,4 @@ func refusal(name string, o *op, willBeWoken bool) driver.Status {
 		status.Recheck = min(status.Recheck, times.OfMillis(left+1)) // expiry sends no message
 	}
 	return status
-}
-
-// Renew does not let a node that hangs hold up the renewals on the others.
-func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
-	began, ops, index := time.Now(), make([]*op, len(batch)), make(map[*op]int, len(batch))
-	for i := range batch {
-		o := s.newOp(renew, &batch[i].Claim)
-		o.request = appendNumber(appendNumber(o.request, times.Millis(batch[i].For)), times.Millis(batch[i].Left))
-		ops[i], index[o] = o, i
-	}
-	if s.only != nil {
-		s.do(ctx, ops...)
-		for i, o := range ops {
-			o.finishRenewal(&batch[i])
-		}
-		return
-	}
-	groups := s.byNode(ctx, ops)
-	for i, o := range ops {
-		batch[i].Err = pick(o.gaveUp != nil, o.gaveUp, errUnanswered)
-	}
-	answered := make(chan []*op, len(groups))
-	for _, group := range groups {
-		go func() {
-			s.do(ctx, group...)
-			answered <- group
-		}()
-	}
-	var stragglers <-chan time.Time
-	for range groups {
-		select {
-		case group := <-answered:
-			for _, o := range group {
-				if o.finishRenewal(&batch[index[o]]); stragglers == nil && batch[index[o]].Err == nil {
-					stragglers = time.After(max(stragglerWait, time.Since(began)))
-				}
-			}
-		case <-stragglers:
-			return
-		}
-	}
-}
-
-var errUnanswered = driver.Unavailable(errors.New("its Redis node has not answered"))
-
-func (o *op) finishRenewal(r *driver.Renewal) {
-	if o.gaveUp == nil && o.err == nil {
-		left := max(r.For, times.OfMillis(o.rest.int(0)-2)) // Redis counts in whole milliseconds
-		if most := o.verdict.MaxRenewal; most > 0 && !r.Claim.Fixed && r.For <= r.Claim.Life {
-			left = min(left, most)
-		}
-		r.Until = o.sent.Add(left)
-	}
-	r.Err = o.finish()
-}
-
-// Probe subscribes to revocations. Renewals come often enough to keep the holds' nodes observed.
-func (s *session) Probe(context.Context) { s.listen() }
-
-// await has a waiter woken when it may be its turn, and reports whether that works yet.
-// foreign says that another library has the lock.
-func (s *session) await(ctx context.Context, name string, foreign bool) bool {
-	var n *node
-	if s.keys.cluster {
-		n, _ = s.nodeFor(ctx, s.keys.appendLock(nil, name)) // without it, the waiter is only slower
-	}
-	if s.redisson {
-		return s.awaitRedisson(name, n)
-	}
-	if n != nil {
-		n.plain.want(s.channel, quietTime, s.hear) // a message that crosses the Cluster's bus is late, at times by 40 ms
-	}
-	return s.listen() && !foreign
-}
-
-// listen subscribes to the session's own channel, and reports whether its messages arrive.
-func (s *session) listen() bool { return s.subscriber.want(s.channel, forEver, s.onMessage) }
-
-func (s *session) onMessage(notifications string) {
-	if notifications == "" {
-		s.listener.CheckAll()
-	}
-	s.hear(notifications)
-}
-
-// hear passes on a script's notifications. Each is a line with a claim's id, and for a grant
-// perhaps its fence, its span, and the number of replicas that the sender knew of. A reservation
-// may follow those: see lua/release_busy.lua.
-func (s *session) hear(notifications string) {
-	for line := range strings.Lines(notifications) {
-		f := strings.Fields(line)
-		if replicas := s.settings.Replicas; len(f) >= 4 && (replicas == nil && f[3] == "0" || replicas != nil && *replicas == 0) {
-			var p numbers
-			fence, span := p.int(f[1]), p.millis(f[2])
-			if l, ok := s.listener.(driver.ReservationListener); !p.failed && ok && len(f) > 5 {
-				l.GrantedWith(f[0], fence, span, f[5:], f[4] == "1")
-				continue
-			} else if !p.failed {
-				s.listener.Granted(f[0], fence, span)
-				continue
-			}
-		}
-		if len(f) > 0 {
-			s.listener.Check(f[0])
-		}
-	}
 }

@@ -2,7 +2,6 @@ package zkstore
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"sync"
@@ -20,15 +19,6 @@ const clamp = 6 * time.Second
 
 // briefTTL is worth waiting out, and outlasts its own grant on a loaded machine.
 const briefTTL = 4 * time.Second
-
-// A scene is one test's root, with a client whose link can fail and one whose link cannot.
-type scene struct {
-	*testing.T
-	z            *testenv.ZooKeeper
-	root         string
-	link         *testenv.Proxy
-	near, linked *baton.Client
-}
 
 func TestFaults(t *testing.T) {
 	z := testenv.StartZooKeeper(t, fmt.Sprint("maxSessionTimeout=", clamp.Milliseconds()))
@@ -59,10 +49,6 @@ func TestFaults(t *testing.T) {
 	runAll(t, tests)
 }
 
-func (s *scene) nodes(name string) []string {
-	return children(s.T, operator(s.T, s.z.Addr), s.root+"/"+name)
-}
-
 func toldFirst(t *testing.T, old *baton.Hold, rival outcome) {
 	t.Helper()
 	if early := old.Deadline().Sub(rival.at); early > 0 {
@@ -71,6 +57,75 @@ func toldFirst(t *testing.T, old *baton.Hold, rival outcome) {
 	is(t, context.Cause(old.Context()), baton.ErrLost)
 	if rival.hold.Fence() <= old.Fence() {
 		t.Fatalf("fence %d follows fence %d", rival.hold.Fence(), old.Fence())
+	}
+}
+
+// turns checks that holds come one at a time, in the order of their fences.
+type turns struct {
+	inside atomic.Int32
+	fence  atomic.Int64
+}
+
+func (t *turns) take(_ context.Context, h *baton.Hold) error {
+	defer t.inside.Add(-1)
+	if t.inside.Add(1) > 1 || t.fence.Swap(h.Fence()) >= h.Fence() {
+		return fmt.Errorf("the hold of fence %d overlaps another, or is out of order", h.Fence())
+	}
+	time.Sleep(time.Millisecond)
+	return nil
+}
+
+func TestCallsHonourTheirContextsOnAFrozenServer(t *testing.T) {
+	t.Parallel()
+	z := testenv.StartZooKeeper(t)
+	store, held := storeAt(t, newRoot(), []string{z.Addr}), newClaim()
+	warm, cold := store.Open(&counter{}), store.Open(&counter{})
+	_, err := warm.Acquire(t.Context(), held, false)
+	ok(t, err)
+	z.Freeze()
+	for _, s := range []driver.Session{warm, cold} {
+		for name, call := range map[string]func(context.Context) error{
+			"Acquire":   func(ctx context.Context) error { _, err := s.Acquire(ctx, newClaim(), true); return err },
+			"Inspect":   func(ctx context.Context) error { _, err := s.Inspect(ctx, "job"); return err },
+			"Release":   func(ctx context.Context) error { return s.Release(ctx, newClaim(), driver.Leave{}) },
+			"Downgrade": func(ctx context.Context) error { return s.Downgrade(ctx, held) },
+			"Revoke":    func(ctx context.Context) error { return s.Revoke(ctx, held, false) },
+			"Probe":     func(ctx context.Context) error { s.Probe(ctx); <-ctx.Done(); return ctx.Err() },
+			"Renew": func(ctx context.Context) error {
+				batch := []driver.Renewal{{Claim: held, For: held.Life}}
+				s.Renew(ctx, batch)
+				return batch[0].Err
+			},
+			"List": func(ctx context.Context) (err error) {
+				for _, err = range s.List(ctx, "") {
+				}
+				return err
+			},
+		} {
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+			start := time.Now()
+			is(t, call(ctx), context.DeadlineExceeded)
+			if took := time.Since(start); took > 2*time.Second {
+				t.Errorf("%s took %v", name, took)
+			}
+			cancel()
+		}
+	}
+	_, err = warm.Inspect(t.Context(), "job")
+	is(t, err, driver.ErrUnavailable)
+	ok(t, warm.Close())
+	ok(t, cold.Close())
+}
+
+// A write proves only the touches that a follower has had time to report.
+func TestDeadlineCountsFromATouchThatReachedTheLeader(t *testing.T) {
+	start := time.Now()
+	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
+	c := &conn{timeout: 16 * time.Second, touched: start, touches: []touch{{at(2), at(3)}, {at(5), at(7)}, {at(9), at(9)}}}
+	for _, step := range [][2]int{{1, 16}, {10, 18}, {8, 18}, {12, 21}, {60, 25}} {
+		if c.wrote(at(step[0])); !c.lasts().Equal(at(step[1])) {
+			t.Errorf("after a write at %d s the session lasts to %v, want %d s", step[0], c.lasts().Sub(start), step[1])
+		}
 	}
 }
 
@@ -188,34 +243,6 @@ func lostReplyOfAReplacementIsHarmless(s *scene) {
 	take(s.T, s.near, "job")
 }
 
-// A counter is a listener that counts the words to check a claim.
-type counter struct{ checks atomic.Int32 }
-
-func (c *counter) Check(string)                       { c.checks.Add(1) }
-func (*counter) Granted(string, int64, time.Duration) {}
-func (*counter) CheckName(string)                     {}
-func (*counter) CheckAll()                            {}
-
-func (s *scene) session() (*session, *counter) { return s.sessionVia(s.z.Addr) }
-
-func (s *scene) sessionVia(addr string) (*session, *counter) {
-	heard := &counter{}
-	session := newSession(storeAt(s.T, s.root, []string{addr}), heard)
-	s.Cleanup(func() { _ = session.Close() })
-	return session, heard
-}
-
-func newClaim() driver.Claim {
-	return driver.Claim{Name: "job", ID: rand.Text()[:26], Life: driver.DefaultLease}
-}
-
-func (s *scene) holds(session *session, c driver.Claim) bool {
-	s.Helper()
-	status, err := session.Acquire(s.Context(), c, true)
-	ok(s.T, err)
-	return status.Fence != 0
-}
-
 // The first call is given up on but runs to its end, and makes the node timed.
 func resendThatOverlapsAGrantGetsIt(s *scene) {
 	session, _ := s.sessionVia(s.link.Addr)
@@ -282,21 +309,6 @@ func waiterThatLeavesPassesNothingOn(s *scene) {
 	if !s.holds(session, third) {
 		s.Fatal("the lock did not pass on within the session")
 	}
-}
-
-// turns checks that holds come one at a time, in the order of their fences.
-type turns struct {
-	inside atomic.Int32
-	fence  atomic.Int64
-}
-
-func (t *turns) take(_ context.Context, h *baton.Hold) error {
-	defer t.inside.Add(-1)
-	if t.inside.Add(1) > 1 || t.fence.Swap(h.Fence()) >= h.Fence() {
-		return fmt.Errorf("the hold of fence %d overlaps another, or is out of order", h.Fence())
-	}
-	time.Sleep(time.Millisecond)
-	return nil
 }
 
 func crowdTakesTurns(s *scene) {
@@ -373,59 +385,5 @@ func sessionsAreBounded(s *scene) {
 	}
 	if len(owners) != maxLeases {
 		s.Fatalf("%d leases took %d sessions, want %d", 3*maxLeases, len(owners), maxLeases)
-	}
-}
-
-func TestCallsHonourTheirContextsOnAFrozenServer(t *testing.T) {
-	t.Parallel()
-	z := testenv.StartZooKeeper(t)
-	store, held := storeAt(t, newRoot(), []string{z.Addr}), newClaim()
-	warm, cold := store.Open(&counter{}), store.Open(&counter{})
-	_, err := warm.Acquire(t.Context(), held, false)
-	ok(t, err)
-	z.Freeze()
-	for _, s := range []driver.Session{warm, cold} {
-		for name, call := range map[string]func(context.Context) error{
-			"Acquire":   func(ctx context.Context) error { _, err := s.Acquire(ctx, newClaim(), true); return err },
-			"Inspect":   func(ctx context.Context) error { _, err := s.Inspect(ctx, "job"); return err },
-			"Release":   func(ctx context.Context) error { return s.Release(ctx, newClaim(), driver.Leave{}) },
-			"Downgrade": func(ctx context.Context) error { return s.Downgrade(ctx, held) },
-			"Revoke":    func(ctx context.Context) error { return s.Revoke(ctx, held, false) },
-			"Probe":     func(ctx context.Context) error { s.Probe(ctx); <-ctx.Done(); return ctx.Err() },
-			"Renew": func(ctx context.Context) error {
-				batch := []driver.Renewal{{Claim: held, For: held.Life}}
-				s.Renew(ctx, batch)
-				return batch[0].Err
-			},
-			"List": func(ctx context.Context) (err error) {
-				for _, err = range s.List(ctx, "") {
-				}
-				return err
-			},
-		} {
-			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-			start := time.Now()
-			is(t, call(ctx), context.DeadlineExceeded)
-			if took := time.Since(start); took > 2*time.Second {
-				t.Errorf("%s took %v", name, took)
-			}
-			cancel()
-		}
-	}
-	_, err = warm.Inspect(t.Context(), "job")
-	is(t, err, driver.ErrUnavailable)
-	ok(t, warm.Close())
-	ok(t, cold.Close())
-}
-
-// A write proves only the touches that a follower has had time to report.
-func TestDeadlineCountsFromATouchThatReachedTheLeader(t *testing.T) {
-	start := time.Now()
-	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
-	c := &conn{timeout: 16 * time.Second, touched: start, touches: []touch{{at(2), at(3)}, {at(5), at(7)}, {at(9), at(9)}}}
-	for _, step := range [][2]int{{1, 16}, {10, 18}, {8, 18}, {12, 21}, {60, 25}} {
-		if c.wrote(at(step[0])); !c.lasts().Equal(at(step[1])) {
-			t.Errorf("after a write at %d s the session lasts to %v, want %d s", step[0], c.lasts().Sub(start), step[1])
-		}
 	}
 }

@@ -1,0 +1,60 @@
+package redisstore
+
+import (
+	"context"
+	"strings"
+
+	"github.com/batonlock/baton/driver"
+)
+
+// Probe subscribes to revocations. Renewals come often enough to keep the holds' nodes observed.
+func (s *session) Probe(context.Context) { s.listen() }
+
+// await has a waiter woken when it may be its turn, and reports whether that works yet.
+// foreign says that another library has the lock.
+func (s *session) await(ctx context.Context, name string, foreign bool) bool {
+	var n *node
+	if s.keys.cluster {
+		n, _ = s.nodeFor(ctx, s.keys.appendLock(nil, name)) // without it, the waiter is only slower
+	}
+	if s.redisson {
+		return s.awaitRedisson(name, n)
+	}
+	if n != nil {
+		n.plain.want(s.channel, quietTime, s.hear) // a message that crosses the Cluster's bus is late, at times by 40 ms
+	}
+	return s.listen() && !foreign
+}
+
+// listen subscribes to the session's own channel, and reports whether its messages arrive.
+func (s *session) listen() bool { return s.subscriber.want(s.channel, forEver, s.onMessage) }
+
+func (s *session) onMessage(notifications string) {
+	if notifications == "" {
+		s.listener.CheckAll()
+	}
+	s.hear(notifications)
+}
+
+// hear passes on a script's notifications. Each is a line with a claim's id, and for a grant
+// perhaps its fence, its span, and the number of replicas that the sender knew of. A reservation
+// may follow those: see lua/release_busy.lua.
+func (s *session) hear(notifications string) {
+	for line := range strings.Lines(notifications) {
+		f := strings.Fields(line)
+		if replicas := s.settings.Replicas; len(f) >= 4 && (replicas == nil && f[3] == "0" || replicas != nil && *replicas == 0) {
+			var p numbers
+			fence, span := p.int(f[1]), p.millis(f[2])
+			if l, ok := s.listener.(driver.ReservationListener); !p.failed && ok && len(f) > 5 {
+				l.GrantedWith(f[0], fence, span, f[5:], f[4] == "1")
+				continue
+			} else if !p.failed {
+				s.listener.Granted(f[0], fence, span)
+				continue
+			}
+		}
+		if len(f) > 0 {
+			s.listener.Check(f[0])
+		}
+	}
+}
