@@ -29,7 +29,7 @@ type Claim struct {
 	Label string
 
 	Fence int64         // zero for a waiter
-	Age   time.Duration // since the grant, or since a waiter joined the line
+	Age   time.Duration // since the grant, or since a waiter joined the queue
 	Left  time.Duration // until a holder lapses unless renewed; negative if unknown
 
 	Released bool // the holder has let go, and only its minimum hold stands

@@ -90,7 +90,7 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 		for _, observation := range observations {
 			observation.Failed(err)
 		}
-		return failed("lock", call.Culprit, err)
+		return failed("lock", call.FailedName, err)
 	}
 
 	taken := make([]*claim, 0, 1)

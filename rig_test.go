@@ -101,7 +101,7 @@ func (r *rig) claims() int {
 	return len(info.Holders) + len(info.Waiters)
 }
 
-// queue puts the client in line, and returns a function that awaits the result.
+// queue puts the client in the queue, and returns a function that awaits the result.
 func (r *rig) queue(ctx context.Context, opts ...Option) func() (*Hold, error) {
 	var h *Hold
 	done := make(chan error, 1)

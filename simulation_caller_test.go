@@ -20,8 +20,8 @@ const (
 	longestTry = 20 * longestRequest
 )
 
-// A witness checks each new hold against those that came before it.
-type witness struct {
+// An exclusionChecker checks each new hold against those that came before it.
+type exclusionChecker struct {
 	mu    sync.Mutex
 	holds []*witnessed
 }

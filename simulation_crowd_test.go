@@ -15,19 +15,19 @@ const orderTolerance = 50 * ms
 
 // A crowd is many callers that want one name for brief holds, so that turns form.
 type crowd struct {
-	calm bool // no link fails, so the order must be kept
+	faultless bool // no link fails, so the order must be kept
 
 	mu     sync.Mutex
 	latest map[*member]time.Time // when the last of each client's callers to be served had asked
 }
 
 // startCrowd has the crowd come just before an outage, if there is one.
-func (w *world) startCrowd(random *rand.Rand, running *sync.WaitGroup, calm bool) {
+func (w *world) startCrowd(random *rand.Rand, running *sync.WaitGroup, faultless bool) {
 	at, work := upTo(random, worldLife), pick(random, ms, 5*ms, 30*ms)
 	if outages := pick(random, w.members...).link.outages; len(outages) > 0 {
 		at = max(pick(random, outages...).from-upTo(random, 40*work), 0)
 	}
-	all := &crowd{calm: calm, latest: map[*member]time.Time{}}
+	all := &crowd{faultless: faultless, latest: map[*member]time.Time{}}
 	for _, m := range w.members {
 		m.link.latency = pick(random, 0, ms/10, ms)
 		for range 2 + random.IntN(4) {
@@ -61,7 +61,7 @@ func (c *caller) lockBriefly(all *crowd, work time.Duration) {
 		return
 	}
 	h := c.admit(hold, name, r)
-	if all.calm && r.mode == driver.Exclusive {
+	if all.faultless && r.mode == driver.Exclusive {
 		all.checkOrder(c, asked)
 	}
 	time.Sleep(upTo(c.random, work))
@@ -70,16 +70,16 @@ func (c *caller) lockBriefly(all *crowd, work time.Duration) {
 	case 0:
 		c.checkToken(all, other, h)
 	case 1:
-		if !all.calm {
+		if !all.faultless {
 			c.work(h.Context(), h, 2)
 		}
 	case 2:
-		if !all.calm {
+		if !all.faultless {
 			time.Sleep(upTo(c.random, 4*time.Second)) // beyond its reservation
 		}
 	}
 	err = h.Unlock(ctx)
-	if c.checkUnlock(err); all.calm && err != nil {
+	if c.checkUnlock(err); all.faultless && err != nil {
 		c.world.errorf("with no fault, Unlock gave %v", err)
 	}
 	if err == nil && c.random.IntN(12) == 0 {
@@ -97,7 +97,7 @@ func (c *caller) checkToken(all *crowd, other *member, h *witnessed) {
 	for _, holder := range info.Holders {
 		found = found || holder.Fence == h.Fence()
 	}
-	if c.checkKnown(err); all.calm && !found {
+	if c.checkKnown(err); all.faultless && !found {
 		c.world.errorf("fence %d holds, but the store has %+v", h.Fence(), info.Holders)
 	}
 }

@@ -38,13 +38,13 @@ type outage struct {
 	fault    faulty.Fault
 }
 
-func newSimulatedLink(store driver.Store, random *rand.Rand, calm bool) *simulatedLink {
+func newSimulatedLink(store driver.Store, random *rand.Rand, faultless bool) *simulatedLink {
 	l := &simulatedLink{start: time.Now(), batches: random.IntN(2) == 0, tombstones: map[string]bool{}}
 	if random.IntN(2) == 0 {
 		store = announcingStore{store}
 	}
 	l.Store = faulty.Wrap(store)
-	if l.Set(l.route); calm {
+	if l.Set(l.route); faultless {
 		return l
 	}
 	for range random.IntN(5) {

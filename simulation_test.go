@@ -86,7 +86,7 @@ type world struct {
 	seed  uint64
 	start time.Time
 	*tally
-	witness
+	exclusionChecker
 	ledger  ledger
 	members []*member
 }

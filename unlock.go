@@ -85,7 +85,7 @@ func (k *claim) release(ctx context.Context) error {
 // A pendingRelease is one Unlock of a claim. Its steps are send, settle and report.
 type pendingRelease struct {
 	claim *claim
-	lease.Remnant
+	lease.ReleaseInfo
 	tried, settled bool  // by earlier calls
 	unused         bool  // no caller had the hold
 	outcome        error // a loss, which stands whatever the store says
@@ -104,7 +104,7 @@ func (k *claim) beginRelease() pendingRelease {
 		u.idle.Wait()
 	}
 	u.sending = true
-	r := pendingRelease{claim: k, Remnant: k.lease.Remnant(), tried: u.tried, settled: u.settled, outcome: u.outcome}
+	r := pendingRelease{claim: k, ReleaseInfo: k.lease.ReleaseInfo(), tried: u.tried, settled: u.settled, outcome: u.outcome}
 	k.mu.Unlock()
 
 	switch {

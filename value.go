@@ -76,7 +76,7 @@ func (h *Hold) write(ctx context.Context, kind string, data []byte, life time.Du
 	w.Value = driver.Value{Data: data, Version: driver.Version{Writer: c.writer, Serial: c.writes.Add(1)}}
 	send := func() error {
 		return resend.Do(ctx, func() error {
-			if err := c.session.Settle(ctx, l.ID()); err != nil {
+			if err := c.session.FlushHold(ctx, l.ID()); err != nil {
 				return err
 			}
 			return c.values.SetValue(ctx, w)

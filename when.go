@@ -15,10 +15,10 @@ import (
 	"github.com/batonlock/baton/internal/watch"
 )
 
-// signalLife is far longer than a sleeper can go without a look.
+// signalLife is far longer than a waiting caller can go without reading the signal.
 const signalLife = time.Minute
 
-var errUntrue = fmt.Errorf("%w: its condition does not hold", ErrBusy)
+var errConditionFalse = fmt.Errorf("%w: its condition does not hold", ErrBusy)
 
 // When makes a call return the lock only once test, which runs under it, is true. While that
 // is false the caller holds nothing, and sleeps until a [Hold.Broadcast]. It also tests again
@@ -38,8 +38,8 @@ func (h *Hold) Broadcast(ctx context.Context) error {
 	return failed("broadcast", h.Name(), h.write(ctx, signalValue, nil, signalLife))
 }
 
-// A sleeper is a call that has a condition.
-type sleeper struct {
+// A conditionWaiter is a call that has a condition.
+type conditionWaiter struct {
 	client  *Client
 	name    string
 	options *options
@@ -53,7 +53,7 @@ func (c *Client) lockWhen(ctx context.Context, name string, opts []Option, o *op
 	if err := c.usableForValues(name); err != nil {
 		return nil, failed("lock", name, err)
 	}
-	s := &sleeper{client: c, name: name, options: o, began: time.Now()}
+	s := &conditionWaiter{client: c, name: name, options: o, began: time.Now()}
 	defer func() {
 		if s.signals != nil {
 			s.signals.Stop()
@@ -79,7 +79,7 @@ func (c *Client) lockWhen(ctx context.Context, name string, opts []Option, o *op
 }
 
 // test gives the hold back unless it returns true.
-func (s *sleeper) test(ctx context.Context, h *Hold) (ready bool, err error) {
+func (s *conditionWaiter) test(ctx context.Context, h *Hold) (ready bool, err error) {
 	defer func() {
 		if !ready { // also after a panic
 			s.giveBack(ctx, h)
@@ -108,14 +108,14 @@ func (s *sleeper) test(ctx context.Context, h *Hold) (ready bool, err error) {
 	case h != &h.claim.first:
 		return false, fmt.Errorf("%w: the condition is false, and this context holds the lock", ErrDeadlock)
 	case s.options.wait == 0:
-		return false, errUntrue
+		return false, errConditionFalse
 	}
 	s.follow(ctx, true)
 	return false, nil
 }
 
 // follow follows the signal. Noting its version while the lock is held is what loses no wake-up.
-func (s *sleeper) follow(ctx context.Context, held bool) {
+func (s *conditionWaiter) follow(ctx context.Context, held bool) {
 	if s.signals == nil {
 		if s.signals = s.client.watches.Follow(driver.Key{Name: s.name, Kind: signalValue}, false); held {
 			s.signals.Next(ctx, s.after(time.Second))
@@ -127,7 +127,7 @@ func (s *sleeper) follow(ctx context.Context, held bool) {
 }
 
 // after is time.After, cut short by the end of the call's Wait.
-func (s *sleeper) after(d time.Duration) <-chan time.Time {
+func (s *conditionWaiter) after(d time.Duration) <-chan time.Time {
 	if s.options.wait > 0 {
 		d = min(d, s.options.wait-time.Since(s.began))
 	}
@@ -135,7 +135,7 @@ func (s *sleeper) after(d time.Duration) <-chan time.Time {
 }
 
 // giveBack releases a hold with no minimum, and waits for that only while the call has time.
-func (s *sleeper) giveBack(ctx context.Context, h *Hold) {
+func (s *conditionWaiter) giveBack(ctx context.Context, h *Hold) {
 	if last, _ := h.leave(); !last {
 		return
 	}
@@ -160,8 +160,8 @@ func (s *sleeper) giveBack(ctx context.Context, h *Hold) {
 }
 
 // sleep returns nil when it is time to test again.
-func (s *sleeper) sleep(ctx context.Context) error {
-	// Sleepers that test at the same moment can take turns.
+func (s *conditionWaiter) sleep(ctx context.Context) error {
+	// Callers that test at the same moment can share a turn.
 	every := min(max(s.options.Life, time.Second), driver.DefaultLease)
 	if s.seen == nil {
 		every = time.Second
@@ -179,7 +179,7 @@ func (s *sleeper) sleep(ctx context.Context) error {
 	case s.client.open.Err() != nil:
 		return ErrClosed
 	case ctx.Err() != nil || wait >= 0 && time.Since(s.began) >= wait:
-		return resend.Because(errUntrue, ctx.Err())
+		return resend.Because(errConditionFalse, ctx.Err())
 	}
 	return nil
 }

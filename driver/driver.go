@@ -17,7 +17,7 @@ import (
 const (
 	// DefaultLease is the lease of a hold that names none.
 	DefaultLease = 15 * time.Second
-	// WaiterLife is how long a waiting claim outlives its session's last word.
+	// WaiterLife is how long a waiting claim outlives its session's last request.
 	WaiterLife = 3 * time.Second
 	// Heartbeat is the longest Status.Recheck of a store that uses WaiterLife.
 	Heartbeat = 900 * time.Millisecond

@@ -85,7 +85,7 @@ func (g *guard) serveOrReplay(w http.ResponseWriter, r *http.Request, key string
 		_ = buffer.send() // it fails only if the client has gone
 	}()
 	g.serve(response, r, hold)
-	// A handler whose context has ended may have cut its stream short, or given up without a word.
+	// A handler whose context has ended may have cut its stream short, or given up without writing anything.
 	deadline, limited := ctx.Deadline()
 	interrupted := limited && !time.Now().Before(deadline) || hold.Context().Err() != nil || buffer.sent && ctx.Err() != nil
 	complete = !interrupted || buffer.status != 0 && !buffer.sent

@@ -13,9 +13,9 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// A census knows the waits, or the holds, that are going on. The histograms show those only
+// An activeSet knows the waits, or the holds, that are going on. The histograms show those only
 // once they are over.
-type census struct {
+type activeSet struct {
 	mu     sync.Mutex
 	groups map[attribute.Distinct]*group
 }
@@ -26,8 +26,8 @@ type group struct {
 	starts list.List
 }
 
-func newCensus(meter metric.Meter, name, unit, what string) (*census, error) {
-	c := &census{groups: map[attribute.Distinct]*group{}}
+func newActiveSet(meter metric.Meter, name, unit, what string) (*activeSet, error) {
+	c := &activeSet{groups: map[attribute.Distinct]*group{}}
 	active, err := meter.Int64ObservableUpDownCounter(name+".active", metric.WithUnit(unit), metric.WithDescription(what+" that are going on."))
 	age, ageErr := meter.Float64ObservableGauge(name+".oldest_age", metric.WithUnit("s"), metric.WithDescription(what+" that are going on: the age of the oldest."))
 	if err = errors.Join(err, ageErr); err != nil {
@@ -53,7 +53,7 @@ func newCensus(meter metric.Meter, name, unit, what string) (*census, error) {
 const keptGroups = 1000
 
 // enter counts one more, until leave is called.
-func (c *census) enter(attrs attribute.Set) (leave func()) {
+func (c *activeSet) enter(attrs attribute.Set) (leave func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := c.groups[attrs.Equivalent()]

@@ -54,7 +54,7 @@ type observer struct {
 	label                func(string) string
 	waitTime, holdTime   metric.Float64Histogram
 	busy, lost, renewals metric.Int64Counter
-	waits, holds         *census
+	waits, holds         *activeSet
 	pauseClock
 }
 
@@ -87,8 +87,8 @@ func New(opts ...Option) (baton.Observer, error) {
 		renewals: counter("baton.renewal.failures", "{request}", "Requests to renew holds that failed."),
 	}
 	var waitsErr, holdsErr, pauseErr error
-	o.waits, waitsErr = newCensus(meter, "baton.wait", "{attempt}", "Waits")
-	o.holds, holdsErr = newCensus(meter, "baton.hold", "{hold}", "Holds")
+	o.waits, waitsErr = newActiveSet(meter, "baton.wait", "{attempt}", "Waits")
+	o.holds, holdsErr = newActiveSet(meter, "baton.hold", "{hold}", "Holds")
 	o.counter, pauseErr = meter.Float64Counter("baton.pause.time", metric.WithUnit("s"),
 		metric.WithDescription("Time in which callers waited for a store that had paused its grants."))
 	return o, errors.Join(failures, waitsErr, holdsErr, pauseErr)
@@ -114,7 +114,7 @@ type attempt struct {
 	attrs []attribute.KeyValue
 	set   attribute.Set // of attrs
 	span  trace.Span
-	leave func() // its census
+	leave func() // takes it out of its activeSet
 	since time.Time
 }
 

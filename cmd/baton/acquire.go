@@ -62,10 +62,10 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 		}
 		return nil, e
 	case err == nil:
-		a.tell("got %q after %v, with fence %d", name, time.Since(began).Round(time.Millisecond), hold.Fence())
+		a.sayIfVerbose("got %q after %v, with fence %d", name, time.Since(began).Round(time.Millisecond), hold.Fence())
 		return hold, nil
 	case errors.Is(err, errSkipped):
-		a.tell("%v", err)
+		a.sayIfVerbose("%v", err)
 		return nil, &exit{} // the host that made the run reports on it
 	case deadlock != nil:
 		return nil, &exit{status: exitUsage, reason: deadlock}

@@ -24,8 +24,8 @@ import (
 
 const (
 	slowRoundTrip = 50 * time.Millisecond
-	// rehearsal bounds the waits of the trial lock, and the search for it.
-	rehearsal = 5 * time.Second
+	// trialLimit bounds the waits of the trial lock, and the search for it.
+	trialLimit = 5 * time.Second
 )
 
 func newDoctorCommand(store *storeFlag) *cobra.Command {
@@ -90,7 +90,7 @@ func examine(ctx context.Context, store driver.Store) []driver.Finding {
 	if trips[2] > slowRoundTrip {
 		trip.Level, trip.Remedy = driver.Warn, "use a nearer store: a lock and its release take two of these"
 	}
-	findings := []driver.Finding{checkup.Fine("reach", "the store answers"), trip, rehearse(ctx, client, name)}
+	findings := []driver.Finding{checkup.Fine("reach", "the store answers"), trip, tryLocking(ctx, client, name)}
 	if err := trySearch(ctx, client, name); err != nil {
 		findings = append(findings, checkup.Warning("listing", err.Error(), "to use baton ls on Redis, grant +scan"))
 	}
@@ -100,18 +100,18 @@ func examine(ctx context.Context, store driver.Store) []driver.Finding {
 	return findings
 }
 
-// rehearse takes, extends, waits for and hands over a lock, which needs every
+// tryLocking takes, extends, waits for and hands over a lock, which needs every
 // permission that locks need.
-func rehearse(ctx context.Context, client *baton.Client, name string) driver.Finding {
+func tryLocking(ctx context.Context, client *baton.Client, name string) driver.Finding {
 	hold, err := client.TryLock(ctx, name, baton.Label("baton doctor"))
 	if err == nil {
 		const waiters = 3
 		turns := make(chan error, waiters)
 		for range waiters {
 			go func() {
-				turns <- client.Do(ctx, name, func(context.Context, *baton.Hold) error { return nil }, baton.Wait(rehearsal))
+				turns <- client.Do(ctx, name, func(context.Context, *baton.Hold) error { return nil }, baton.Wait(trialLimit))
 			}()
-			time.Sleep(30 * time.Millisecond) // lets it join the line
+			time.Sleep(30 * time.Millisecond) // lets it join the queue
 		}
 		err = cmp.Or(hold.Extend(ctx, driver.DefaultLease), hold.Unlock(ctx))
 		for range waiters {
@@ -126,7 +126,7 @@ func rehearse(ctx context.Context, client *baton.Client, name string) driver.Fin
 
 // trySearch does not mind a store that is too large to search in time.
 func trySearch(ctx context.Context, client *baton.Client, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, rehearsal)
+	ctx, cancel := context.WithTimeout(ctx, trialLimit)
 	defer cancel()
 	for _, err := range client.List(ctx, name) {
 		if err != nil && ctx.Err() == nil {

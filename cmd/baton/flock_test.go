@@ -58,7 +58,7 @@ func TestTopShowsTheWorstFirstAndLsSorts(t *testing.T) {
 	}
 	for i := range 2 {
 		s.run("d", "true")
-		s.eventually("the waiter is in line", func() bool { return len(s.status("d").Waiters) > i })
+		s.eventually("the waiter is in the queue", func() bool { return len(s.status("d").Waiters) > i })
 	}
 	s.baton("ls").exits(0).shows(`^NAME.*\na .*\nb .*\nc .*\nd +held.*\nd +waiting:1.*\nd +waiting:2.*\n$`)
 	s.baton("top").exits(0).shows(`^NAME.*\nd +held +1 .* 2 +\S+s\nc .* 0 +-\na .*\nb .*\n$`)

@@ -45,7 +45,7 @@ func claimsJSON(claims []baton.Claim) []claimJSON {
 	return out
 }
 
-func printJSON(out io.Writer, found []lockView) error {
+func printJSON(out io.Writer, found []lockStatus) error {
 	buffered := bufio.NewWriter(out)
 	for _, info := range found {
 		line, err := json.Marshal(lockJSON{info.Name, claimsJSON(info.Holders), claimsJSON(info.Waiters), info.lastRun})

@@ -55,8 +55,8 @@ func (a *acquireFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&a.verbose, "verbose", false, "say on standard error what happened")
 }
 
-// tell is say, for --verbose.
-func (a *acquireFlags) tell(format string, args ...any) {
+// sayIfVerbose is say, for --verbose.
+func (a *acquireFlags) sayIfVerbose(format string, args ...any) {
 	if a.verbose {
 		say(fmt.Sprintf(format, args...))
 	}

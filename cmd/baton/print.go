@@ -15,10 +15,10 @@ import (
 	"github.com/batonlock/baton"
 )
 
-// nobody is the cells from MODE to AGE where they are not known.
-const nobody = "-\t-\t-\t-\t-"
+// unknownHolder is the cells from MODE to AGE where they are not known.
+const unknownHolder = "-\t-\t-\t-\t-"
 
-func printTable(out io.Writer, found []lockView) error {
+func printTable(out io.Writer, found []lockStatus) error {
 	buffered := bufio.NewWriter(out)
 	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSTATE\tMODE\tHOST\tPID\tLABEL\tAGE\tLEFT\tFENCE")
@@ -72,7 +72,7 @@ func describeRun(r *baton.Run) string {
 // who returns the cells from MODE to AGE.
 func who(c baton.Claim) string {
 	if c.Foreign {
-		return nobody
+		return unknownHolder
 	}
 	mode := c.Mode
 	if c.Limit > 0 {

@@ -200,7 +200,7 @@ func TestStatusShowsWaitersInOrderAndNoControlCharacters(t *testing.T) {
 	s.baton("acquire", "--ttl", "1m", "--label", label, name).exits(0)
 	for i := range 2 {
 		s.run("--label", fmt.Sprint("w", i), name, "--", "true")
-		s.eventually("the waiter is in line", func() bool { return len(s.status(name).Waiters) > i })
+		s.eventually("the waiter is in the queue", func() bool { return len(s.status(name).Waiters) > i })
 	}
 	if lock := s.status(name); lock.Name != name || lock.Holders[0].Label != label {
 		t.Errorf("JSON changed the text: %+v", lock)

@@ -187,7 +187,7 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	if result.EndedLeftovers {
 		say("ended what the command left running, since it would have outlived the lock: wait for it, or start a daemon through a service manager")
 	}
-	r.tell("the command ended with %v", commandExit(result))
+	r.sayIfVerbose("the command ended with %v", commandExit(result))
 	return commandExit(result)
 }
 

@@ -24,8 +24,8 @@ const (
 	clearScreen   = "\x1b[H\x1b[2J"
 )
 
-// A lockView is a lock as it is shown.
-type lockView struct {
+// A lockStatus is a lock as it is shown.
+type lockStatus struct {
 	baton.Info
 	lastRun *baton.Run // only for status
 }
@@ -38,7 +38,7 @@ func newStatusCommand(store *storeFlag) *cobra.Command {
   baton status --json nightly | jq '.holders[0].fence'`,
 		Args: wantArgs("NAME"),
 	}
-	v := newView(cmd, "print again whenever the holders change")
+	v := newPrinter(cmd, "print again whenever the holders change")
 	cmd.RunE = store.with(func(ctx context.Context, c *baton.Client, args []string) error {
 		show := func(info baton.Info, err error) error {
 			if err != nil {
@@ -48,7 +48,7 @@ func newStatusCommand(store *storeFlag) *cobra.Command {
 			if err != nil && !errors.Is(err, baton.ErrUnsupported) {
 				say(err.Error()) // the holders are worth showing all the same
 			}
-			return v.print([]lockView{{info, last}})
+			return v.print([]lockStatus{{info, last}})
 		}
 		if !v.watch {
 			return show(c.Inspect(ctx, args[0]))
@@ -71,7 +71,7 @@ func newListCommand(store *storeFlag) *cobra.Command {
   baton ls --watch stock:`,
 		Args: optionalPrefix,
 	}
-	v := newView(cmd, "print again every second")
+	v := newPrinter(cmd, "print again every second")
 	cmd.RunE = store.with(func(ctx context.Context, c *baton.Client, args []string) error {
 		return showLocks(ctx, c, args, v.watch, v.print)
 	})
@@ -87,7 +87,7 @@ func optionalPrefix(cmd *cobra.Command, args []string) error {
 
 // showLocks gives show the locks under the prefix in args, sorted by name. If live is set it does
 // so every second, and sits out an outage once the store has answered.
-func showLocks(ctx context.Context, c *baton.Client, args []string, live bool, show func([]lockView) error) error {
+func showLocks(ctx context.Context, c *baton.Client, args []string, live bool, show func([]lockStatus) error) error {
 	for first := true; ; first = false {
 		locks, err := sortedLocks(ctx, c, append(args, "")[0])
 		if err == nil {
@@ -102,28 +102,28 @@ func showLocks(ctx context.Context, c *baton.Client, args []string, live bool, s
 	}
 }
 
-func sortedLocks(ctx context.Context, c *baton.Client, prefix string) (locks []lockView, err error) {
+func sortedLocks(ctx context.Context, c *baton.Client, prefix string) (locks []lockStatus, err error) {
 	for info, err := range c.List(ctx, prefix) {
 		if err != nil {
 			return nil, err
 		}
-		locks = append(locks, lockView{Info: info})
+		locks = append(locks, lockStatus{Info: info})
 	}
-	slices.SortFunc(locks, func(a, b lockView) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(locks, func(a, b lockStatus) int { return strings.Compare(a.Name, b.Name) })
 	return locks, nil
 }
 
-// A view prints locks as its command's flags say.
-type view struct{ asJSON, watch, printed bool }
+// A printer prints locks as its command's flags say.
+type printer struct{ asJSON, watch, printed bool }
 
-func newView(cmd *cobra.Command, watchUsage string) *view {
-	v := new(view)
+func newPrinter(cmd *cobra.Command, watchUsage string) *printer {
+	v := new(printer)
 	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print a line of JSON for each lock")
 	cmd.Flags().BoolVar(&v.watch, "watch", false, watchUsage)
 	return v
 }
 
-func (v *view) print(found []lockView) error {
+func (v *printer) print(found []lockStatus) error {
 	if err := needStdout(); err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ On a terminal the view is live, until Ctrl-C. Elsewhere it is printed once.`,
 				return err
 			}
 			live := term.IsTerminal(syscall.Stdout)
-			return showLocks(ctx, c, args, live, func(locks []lockView) error {
+			return showLocks(ctx, c, args, live, func(locks []lockStatus) error {
 				slices.SortStableFunc(locks, worstFirst)
 				if live {
 					fmt.Print(clearScreen)
@@ -57,18 +57,18 @@ func oldest(claims []baton.Claim) baton.Claim {
 	return slices.MaxFunc(claims, func(a, b baton.Claim) int { return cmp.Compare(a.Age, b.Age) })
 }
 
-func worstFirst(a, b lockView) int {
+func worstFirst(a, b lockStatus) int {
 	return cmp.Or(cmp.Compare(oldest(b.Waiters).Age, oldest(a.Waiters).Age),
 		cmp.Compare(len(b.Waiters), len(a.Waiters)), cmp.Compare(oldest(b.Holders).Age, oldest(a.Holders).Age))
 }
 
 // printTop describes each lock by its oldest holder.
-func printTop(out io.Writer, locks []lockView) error {
+func printTop(out io.Writer, locks []lockStatus) error {
 	buffered := bufio.NewWriter(out)
 	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSTATE\tHOLDERS\tMODE\tHOST\tPID\tLABEL\tAGE\tWAITERS\tLONGEST WAIT")
 	for _, lock := range locks {
-		state, holder, wait := "free", nobody, "-"
+		state, holder, wait := "free", unknownHolder, "-"
 		if len(lock.Holders) > 0 {
 			state, holder = holderState(oldest(lock.Holders)), who(oldest(lock.Holders))
 		}

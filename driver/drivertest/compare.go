@@ -177,7 +177,7 @@ func (c *comparison) newClaim() *tracked {
 	return k
 }
 
-// errLagging marks a difference that a store may show for a moment, while word
+// errLagging marks a difference that a store may show for a moment, while news
 // of a change is on its way.
 var errLagging = errors.New("the store does not catch up")
 

@@ -174,7 +174,7 @@ func (e *env) start(c *baton.Client, opts ...baton.Option) *waiter {
 	return w
 }
 
-// queue is start, but returns once the waiter is in line.
+// queue is start, but returns once the waiter is in the queue.
 func (e *env) queue(c *baton.Client, opts ...baton.Option) *waiter {
 	e.Helper()
 	before := len(e.inspect(c).Waiters)
@@ -182,7 +182,7 @@ func (e *env) queue(c *baton.Client, opts ...baton.Option) *waiter {
 	if e.NoOrder {
 		e.stillWaiting(w)
 	} else {
-		e.eventually(patience, "the waiter to join the line", func() bool { return len(e.inspect(c).Waiters) > before })
+		e.eventually(patience, "the waiter to join the queue", func() bool { return len(e.inspect(c).Waiters) > before })
 	}
 	return w
 }

@@ -137,7 +137,7 @@ func lapsedWaiterNeverHoldsBesideItsSuccessor(e *env) {
 	e.fencedAfter(e.granted(second), h)
 }
 
-// A store that names no time to check again must deliver its word.
+// A store that names no time to check again must deliver its notifications.
 func waiterThatHearsNothingStillAcquires(e *env) {
 	h := e.take(e.client())
 	s, probe := e.session(), e.claim()

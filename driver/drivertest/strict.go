@@ -62,9 +62,9 @@ func repeatedAcquireRevivesNoMinimumHold(e *env) {
 	}
 }
 
-// sleeper is a client that skips its heartbeats. It gets a lock only if the store
+// withoutHeartbeats is a client that skips its heartbeats. It gets a lock only if the store
 // tells it to ask, or when to, so these tests need no stopwatch.
-func (e *env) sleeper() *baton.Client {
+func (e *env) withoutHeartbeats() *baton.Client {
 	c, link := e.linked()
 	link.Set(func(ctx context.Context, r faulty.Request) error {
 		err := r.Send(ctx)
@@ -77,7 +77,7 @@ func (e *env) sleeper() *baton.Client {
 }
 
 func waiterHearsThatOnlyAMinimumHoldIsLeft(e *env) {
-	a, b := e.client(), e.sleeper()
+	a, b := e.client(), e.withoutHeartbeats()
 	e.eachMode(func(mode baton.Option) {
 		start := time.Now()
 		h := e.take(a, mode, baton.HoldAtLeast(soon))
@@ -91,7 +91,7 @@ func waiterHearsThatOnlyAMinimumHoldIsLeft(e *env) {
 func waiterHearsOfTheMinimumHoldOfTheWaiterAhead(e *env) {
 	e.skipIf(e.NoOrder, "order")
 	h := e.take(e.client())
-	first, second := e.queue(e.client(), baton.HoldAtLeast(soon)), e.queue(e.sleeper())
+	first, second := e.queue(e.client(), baton.HoldAtLeast(soon)), e.queue(e.withoutHeartbeats())
 	e.unlock(h)
 	e.unlock(e.granted(first))
 	e.granted(second)
@@ -101,7 +101,7 @@ func waiterHearsOfAShortHoldThatWasHandedOver(e *env) {
 	e.skipIf(e.NoOrder, "order")
 	h := e.take(e.client())
 	e.queue(e.client(), baton.TTL(soon))
-	second := e.queue(e.sleeper())
+	second := e.queue(e.withoutHeartbeats())
 	e.unlock(h)
 	e.granted(second)
 }
@@ -111,7 +111,7 @@ func waiterHearsThatAMinimumHoldWasRevoked(e *env) {
 	h := e.take(a, baton.Lease(e.lease), baton.HoldAtLeast(time.Hour))
 	link.Sever()
 	time.Sleep(e.lease - soon)
-	c := e.sleeper()
+	c := e.withoutHeartbeats()
 	w := e.queue(c)
 	e.force(c, h)
 	e.granted(w)
@@ -120,7 +120,7 @@ func waiterHearsThatAMinimumHoldWasRevoked(e *env) {
 func waiterHearsWhatTheOneThatGaveUpKnew(e *env) {
 	e.skipIf(e.NoOrder, "order")
 	h := e.take(e.client(), baton.HoldAtLeast(soon))
-	first, second := e.queue(e.client()), e.queue(e.sleeper())
+	first, second := e.queue(e.client()), e.queue(e.withoutHeartbeats())
 	e.unlock(h)
 	first.cancel()
 	if e.result(first) == nil { // the machine was slow
@@ -135,7 +135,7 @@ func waiterHearsWhatTheOneThatGotAPermitKnew(e *env) {
 	lasting := e.take(c, permit, baton.HoldAtLeast(soon))
 	plain := e.take(c, permit)
 	ahead := e.queue(e.client(), permit)
-	first, second := e.queue(e.client(), permit), e.queue(e.sleeper(), permit)
+	first, second := e.queue(e.client(), permit), e.queue(e.withoutHeartbeats(), permit)
 	e.unlock(plain)
 	// A store may have a shortcut for passing on a permit that was just handed over.
 	e.unlock(lasting, e.granted(ahead))

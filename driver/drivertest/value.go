@@ -147,12 +147,12 @@ func sleeperWakesIfTheSignallerDies(e *env) {
 	})
 	_, err := c.TryLock(e.Context(), name, isSet, baton.HoldAtLeast(time.Hour))
 	e.is(err, baton.ErrBusy)
-	sleeper := e.start(c, isSet, baton.Lease(e.lease))
-	e.eventually(patience, "the sleeper to test", func() bool { return tests.Load() >= 2 })
+	withoutHeartbeats := e.start(c, isSet, baton.Lease(e.lease))
+	e.eventually(patience, "the withoutHeartbeats to test", func() bool { return tests.Load() >= 2 })
 	h := e.granted(e.start(signaller))
 	e.ok(h.SetValue(e.Context(), []byte("set"), time.Hour))
 	e.unlock(h)
-	e.granted(sleeper)
+	e.granted(withoutHeartbeats)
 }
 
 func onceRunsOnce(e *env) {

@@ -182,17 +182,17 @@ func (tx *Tx) Inspect() (holders, waiters []driver.Entry) {
 	return holders, waiters
 }
 
-// An outlook is who was first in the queue before a step, and the time by which
+// A snapshot is who was first in the queue before a step, and the time by which
 // it was going to ask again, if that was before its next heartbeat.
-type outlook struct {
+type snapshot struct {
 	first   *waiter
 	nextEnd time.Time
 	holders []Record // only if the lock is watched
 }
 
 // begin brings the queue up to Now.
-func (tx *Tx) begin() outlook {
-	before := outlook{first: tx.Queue.waiters.first(), nextEnd: tx.Queue.nextEnd()}
+func (tx *Tx) begin() snapshot {
+	before := snapshot{first: tx.Queue.waiters.first(), nextEnd: tx.Queue.nextEnd()}
 	if len(tx.Queue.watches()) > 0 {
 		before.holders = append([]Record{}, tx.Queue.Holders...)
 	}
@@ -203,7 +203,7 @@ func (tx *Tx) begin() outlook {
 // finish grants those for whom the step has made room. It then has the first
 // waiter ask again if a holder will leave sooner than that waiter knows, unless
 // it is the claim that the step has just answered.
-func (tx *Tx) finish(before outlook, answered string) {
+func (tx *Tx) finish(before snapshot, answered string) {
 	if tx.settle(); before.holders != nil && holdersChanged(before.holders, tx.Queue.Holders) {
 		tx.notifyWatchers("")
 	}

@@ -66,8 +66,8 @@ type Call struct {
 
 	// Leases has the result: one for each name, in order.
 	Leases []*lease.Lease
-	// Culprit is the name that an error is about.
-	Culprit string
+	// FailedName is the name that an error is about.
+	FailedName string
 
 	*Acquirer
 	began    time.Time
@@ -83,7 +83,7 @@ type Call struct {
 func (a *Acquirer) Acquire(ctx context.Context, c *Call) error {
 	a.calls.Add(1)
 	defer a.done()
-	c.Acquirer, c.began, c.Culprit, c.answered = a, time.Now(), c.Names[0], c.Spent > 0
+	c.Acquirer, c.began, c.FailedName, c.answered = a, time.Now(), c.Names[0], c.Spent > 0
 	if c.Wait <= 0 {
 		return c.run(ctx)
 	}
@@ -168,7 +168,7 @@ func (c *Call) discard(claim driver.Claim, unsure bool) {
 func (c *Call) giveBack(ctx context.Context, err error) {
 	for _, l := range c.Leases {
 		_ = l.Stop()
-		left := l.Remnant()
+		left := l.ReleaseInfo()
 		c.discard(left.Claim, left.Unsure)
 	}
 	cleanUps := c.cleanUps

@@ -49,7 +49,7 @@ func (k *claim) note(ctx context.Context, status *driver.Status, err error) {
 // take adds a lease on name to the call, or leaves nothing of its claim.
 func (c *Call) take(ctx context.Context, name string) (err error) {
 	k := claim{Claim: c.newClaim(name), queues: c.Wait != 0}
-	c.Culprit = name
+	c.FailedName = name
 	if k.queues {
 		c.waiters.Add(&c.waiter, k.ID, c.earliest())
 		err = c.queue(ctx, &k)
@@ -114,13 +114,13 @@ func (c *Call) queue(ctx context.Context, k *claim) error {
 		case <-c.waiter.Woken():
 		case <-retry:
 		case <-timeUp:
-			return c.obstacle()
+			return c.whyBlocked()
 		case <-ctx.Done():
-			return c.obstacle()
+			return c.whyBlocked()
 		case <-c.open.Done():
 			return lease.ErrClosed
 		}
-		if c.takeOffer(k) {
+		if c.takeGrant(k) {
 			return nil
 		}
 		switch granted, err := c.poll(ctx, k); {
@@ -129,7 +129,7 @@ func (c *Call) queue(ctx context.Context, k *claim) error {
 		case err == nil:
 			retry = nil
 		case errors.Is(err, resend.ErrInterrupted):
-			return c.obstacle()
+			return c.whyBlocked()
 		case c.waitsThrough(err):
 			c.waiter.Failed(err)
 			retry = time.After(resend.OutagePoll)
@@ -139,23 +139,23 @@ func (c *Call) queue(ctx context.Context, k *claim) error {
 	}
 }
 
-// obstacle says why a claim that is in the queue does not hold.
-func (c *Call) obstacle() error {
-	holders, err := c.waiter.Obstacle()
+// whyBlocked says why a claim that is in the queue does not hold.
+func (c *Call) whyBlocked() error {
+	holders, err := c.waiter.BlockedBy()
 	if err != nil {
 		return err
 	}
 	return &Busy{holders}
 }
 
-// takeOffer starts the lease on the store's notification alone, if that is enough.
-func (c *Call) takeOffer(k *claim) bool {
-	offer := c.waiter.TakeOffer()
-	if offer.Fence == 0 || c.Terms.Fixed || c.Terms.Grace > 0 || k.MinHold > 0 {
+// takeGrant starts the lease on the store's notification alone, if that is enough.
+func (c *Call) takeGrant(k *claim) bool {
+	grant := c.waiter.TakeGrant()
+	if grant.Fence == 0 || c.Terms.Fixed || c.Terms.Grace > 0 || k.MinHold > 0 {
 		return false
 	}
 	c.asked = time.Now()
-	return offer.Until.Sub(c.asked) >= min(k.Life, driver.WaiterLife)/3 && c.start(k, offer, true) == nil
+	return grant.Until.Sub(c.asked) >= min(k.Life, driver.WaiterLife)/3 && c.start(k, grant, true) == nil
 }
 
 // askFirst is ask, sent again if its outcome is unknown.

@@ -13,7 +13,7 @@ import (
 // c.Leases has those that must be given back.
 func (c *Call) takeAll(ctx context.Context) error {
 	if len(c.Names) > 1 && c.Wait != 0 {
-		c.grab(ctx)
+		c.tryAll(ctx)
 	}
 	var interrupt context.CancelFunc
 	if len(c.Names) > 1 && len(c.Leases) < len(c.Names) {
@@ -52,17 +52,17 @@ func (cancel cancelOnEnd) Ended(error) { cancel() }
 func (c *Call) unlessLost(err error) error {
 	for _, l := range c.Leases {
 		if l.Err() != nil {
-			c.Culprit = l.Name()
+			c.FailedName = l.Name()
 			return errLostEarly
 		}
 	}
 	return err
 }
 
-// grab tries all the names at once, which takes one round trip if they are free. It
+// tryAll tries all the names at once, which takes one round trip if they are free. It
 // keeps only those before the first that it missed, so as to wait in order. Errors are
 // left for take to meet again.
-func (c *Call) grab(ctx context.Context) {
+func (c *Call) tryAll(ctx context.Context) {
 	batch := make([]driver.Request, len(c.Names))
 	for i, name := range c.Names {
 		batch[i].Claim = c.newClaim(name)

@@ -116,7 +116,7 @@ func (s *Store) Once(op Op, f Fault) {
 	s.next[op] = append(s.next[op], f)
 }
 
-// Deafen drops all word from the store from now on.
+// Deafen drops all notifications from the store from now on.
 func (s *Store) Deafen() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -63,10 +63,10 @@ type watchdog struct {
 	// termBy and killBy bring the signals forward from where deadline puts them.
 	termBy, killBy instant
 
-	armed   map[target]func() // what the kernel kills if the watchdog dies; see killAtExit
-	witness witness
-	relay   relay
-	resumes int64
+	armed     map[target]func() // what the kernel kills if the watchdog dies; see killAtExit
+	canary    canary
+	forwarder signalForwarder
+	resumes   int64
 
 	signalled bool     // the job was asked to end
 	askedTERM []target // what has had a TERM that was meant for the program
@@ -166,8 +166,8 @@ func (w *watchdog) watch(children <-chan os.Signal) {
 		return
 	}
 	alarm := newAlarm()
-	w.witness = startWitness()
-	defer w.witness.stop()
+	w.canary = startCanary()
+	defer w.canary.stop()
 	orders, began := w.link.messages(), time.Now()
 	for pause := time.Duration(0); ; {
 		alarm.set(w.lockEndsAt(), w.killMargin()/2)
@@ -187,7 +187,7 @@ func (w *watchdog) watch(children <-chan os.Signal) {
 			return
 		}
 		w.arm(job.targets)
-		next := min(w.enforce(job), w.relay.settle(now(), func(sig syscall.Signal, broadcast bool) { w.pass(job, sig, broadcast) }))
+		next := min(w.enforce(job), w.forwarder.settle(now(), func(sig syscall.Signal, broadcast bool) { w.pass(job, sig, broadcast) }))
 		pause = sweepEvery
 		if !w.exited() { // most groups are made in a job's first moments
 			pause = max(pause, min(time.Since(began)/10, searchEvery), time.Duration(job.threads)*searchPerThread)
@@ -197,7 +197,7 @@ func (w *watchdog) watch(children <-chan os.Signal) {
 }
 
 func (w *watchdog) find() processes {
-	return search{command: w.pid, spared: []int{w.witness.pid}, programGroup: w.programGroup}.find()
+	return search{command: w.pid, spared: []int{w.canary.pid}, programGroup: w.programGroup}.find()
 }
 
 // arm has the kernel kill these, and no others, if the watchdog dies.
@@ -253,7 +253,7 @@ func (w *watchdog) obey(order message) {
 	case orderSignal:
 		sig := syscall.Signal(order.Value)
 		w.signalled = w.signalled || slices.Contains(endSignals, sig)
-		w.relay.add(sig, now(), w.witness.pid != 0)
+		w.forwarder.add(sig, now(), w.canary.pid != 0)
 	}
 }
 
@@ -277,11 +277,11 @@ func (w *watchdog) pass(job processes, sig syscall.Signal, broadcast bool) {
 func (w *watchdog) note(pid int, status syscall.WaitStatus) {
 	stopped := !status.Exited() && !status.Signaled()
 	switch {
-	case pid == w.witness.pid && !stopped:
-		w.witness.forget()
+	case pid == w.canary.pid && !stopped:
+		w.canary.forget()
 		if status.Signaled() && slices.Contains(endSignals, status.Signal()) {
-			w.relay.noteBroadcast(status.Signal(), now())
-			w.signalled, w.witness = true, startWitness()
+			w.forwarder.noteBroadcast(status.Signal(), now())
+			w.signalled, w.canary = true, startCanary()
 		}
 	case pid != w.pid:
 	case stopped:

@@ -142,7 +142,7 @@ func (k *Keeper) Check(id string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if l := k.leases[id]; l != nil {
-		k.doubt(l, k.now())
+		k.renewNow(l, k.now())
 	}
 }
 
@@ -152,13 +152,13 @@ func (k *Keeper) CheckAll() {
 	defer k.mu.Unlock()
 	now := k.now()
 	for _, l := range k.leases {
-		k.doubt(l, now)
+		k.renewNow(l, now)
 	}
 }
 
-// doubt needs k.mu.
-func (k *Keeper) doubt(l *Lease, now instant) {
-	l.doubted = now
+// renewNow needs k.mu.
+func (k *Keeper) renewNow(l *Lease, now instant) {
+	l.checkAskedAt = now
 	k.schedule.move(l, min(l.renewAt, now))
 	k.arm(now)
 }
@@ -261,7 +261,7 @@ func (k *Keeper) renew(ctx context.Context, leases []*Lease, extra time.Duration
 func (k *Keeper) renewed(l *Lease, sent, renewAt instant) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if sent < l.doubted {
+	if sent < l.checkAskedAt {
 		renewAt = l.renewAt // it was sent too early to answer the store's Check
 	}
 	k.schedule.move(l, renewAt)

@@ -131,8 +131,8 @@ func (l *Lease) Stop() error {
 	return cause
 }
 
-// A Remnant is what a lease that has ended may have left in the store.
-type Remnant struct {
+// A ReleaseInfo is what a lease that has ended may have left in the store.
+type ReleaseInfo struct {
 	Claim driver.Claim
 	// Unsure is driver.Leave's.
 	Unsure bool
@@ -140,11 +140,11 @@ type Remnant struct {
 	Lapses time.Time
 }
 
-// Remnant returns what a release needs to know.
-func (l *Lease) Remnant() Remnant {
+// ReleaseInfo returns what a release needs to know.
+func (l *Lease) ReleaseInfo() ReleaseInfo {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return Remnant{l.claim, l.unsure || l.renewing > 0, l.keeper.epoch.Add(l.lapses)}
+	return ReleaseInfo{l.claim, l.unsure || l.renewing > 0, l.keeper.epoch.Add(l.lapses)}
 }
 
 // end ends the lease if its time is up, and otherwise for cause, unless that is nil.

@@ -7,10 +7,10 @@ type schedule []*Lease
 
 // An entry is a lease's part of the schedule.
 type entry struct {
-	renewAt instant
-	doubted instant // when the store last asked for a check
-	due     instant // the earlier of renewAt and the lease's end, when it was last moved
-	slot    int     // one more than its index; zero if it is not in the schedule
+	renewAt      instant
+	checkAskedAt instant // when the store last asked for a check
+	due          instant // the earlier of renewAt and the lease's end, when it was last moved
+	slot         int     // one more than its index; zero if it is not in the schedule
 }
 
 func (s *schedule) add(l *Lease) {

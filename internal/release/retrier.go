@@ -16,10 +16,10 @@ const (
 	Interval = 200 * time.Millisecond
 	// maxWorkers bounds the first attempts in flight, and also the retries.
 	maxWorkers = 64
-	// maxDoubtful bounds the releases of claims that the store may never have had, of
+	// maxUnconfirmed bounds the releases of claims that the store may never have had, of
 	// which an outage can make any number. The oldest are kept, since their requests are
 	// the likeliest to have arrived. The rest are bounded by what the store has accepted.
-	maxDoubtful = 1 << 14
+	maxUnconfirmed = 1 << 14
 )
 
 // Never is when a claim lapses whose deadline is unknown.
@@ -34,18 +34,18 @@ type Retrier struct {
 	open    context.Context
 	shut    context.CancelFunc
 
-	mu       sync.Mutex
-	pending  map[key]*job
-	doubtful int
+	mu          sync.Mutex
+	pending     map[key]*job
+	unconfirmed int
 	// New jobs have their own workers, so that they need not wait for old ones
 	// whose server is down.
-	fresh, failed lane
+	fresh, failed workQueue
 	round         *time.Timer // set while a round of retries is due
 }
 
 type key struct{ name, id string }
 
-type lane struct {
+type workQueue struct {
 	jobs    []*job
 	workers int
 }
@@ -55,8 +55,8 @@ type job struct {
 	how   driver.Leave
 	until time.Time
 	tried chan struct{}
-	// doubtful says that it counts towards maxDoubtful.
-	doubtful bool
+	// unconfirmed says that it counts towards maxDoubtful.
+	unconfirmed bool
 }
 
 // New returns a Retrier that calls release.
@@ -79,13 +79,13 @@ func (r *Retrier) Add(c driver.Claim, how driver.Leave, until time.Time) (tried 
 		}
 		return j.tried
 	}
-	j := &job{claim: c, how: how, until: until, tried: make(chan struct{}), doubtful: c.Fence == 0 && how.Unsure}
-	if r.pending == nil || j.doubtful && r.doubtful == maxDoubtful {
+	j := &job{claim: c, how: how, until: until, tried: make(chan struct{}), unconfirmed: c.Fence == 0 && how.Unsure}
+	if r.pending == nil || j.unconfirmed && r.unconfirmed == maxUnconfirmed {
 		close(j.tried)
 		return j.tried
 	}
-	if j.doubtful {
-		r.doubtful++
+	if j.unconfirmed {
+		r.unconfirmed++
 	}
 	r.pending[key{c.Name, c.ID}] = j
 	if r.fresh.jobs = append(r.fresh.jobs, j); r.fresh.workers < maxWorkers {
@@ -109,9 +109,9 @@ func (r *Retrier) Len() int {
 	return len(r.pending)
 }
 
-// work serves a lane until that is empty. A retry that fails also ends it, and goes
+// work serves a queue until that is empty. A retry that fails also ends it, and goes
 // to the back, so each job gets its turn and an outage costs little.
-func (r *Retrier) work(l *lane) {
+func (r *Retrier) work(l *workQueue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	defer func() { l.workers-- }()
@@ -153,8 +153,8 @@ func Unsettled(c driver.Claim, err error) bool {
 
 func (r *Retrier) forget(j *job) {
 	delete(r.pending, key{j.claim.Name, j.claim.ID})
-	if j.doubtful {
-		r.doubtful--
+	if j.unconfirmed {
+		r.unconfirmed--
 	}
 }
 

@@ -46,13 +46,13 @@ func TestHungStoreCostsBoundedWorkAndCloseEndsIt(t *testing.T) {
 			return ctx.Err()
 		})
 		until := time.Now().Add(time.Hour)
-		for i := range maxDoubtful + 100 {
+		for i := range maxUnconfirmed + 100 {
 			r.Add(driver.Claim{ID: fmt.Sprint(i)}, driver.Leave{Unsure: true}, until)
 		}
 		r.Add(driver.Claim{ID: "held", Fence: 1}, driver.Leave{}, until)
 		tried := r.Add(driver.Claim{ID: "held", Fence: 1}, driver.Leave{}, until)
 		synctest.Wait()
-		if calls.Load() != maxWorkers || r.Len() != maxDoubtful+1 {
+		if calls.Load() != maxWorkers || r.Len() != maxUnconfirmed+1 {
 			t.Errorf("%d calls in flight and %d releases", calls.Load(), r.Len())
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)

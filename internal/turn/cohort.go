@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	// brief is the longest hold that is passed on. A longer one gains little from that. It is
+	// shortHold is the longest hold that is passed on. A longer one gains little from that. It is
 	// also how long a name stays hot after a hold.
-	brief = 50 * time.Millisecond
-	// hotAfter is how many brief holds in a row make a name hot.
+	shortHold = 50 * time.Millisecond
+	// hotAfter is how many short holds in a row make a name hot.
 	hotAfter = 2
-	// maxRun is the most claims that join the queue, or get fences, in one request.
-	maxRun = 64
+	// maxBatch is the most claims that join the queue, or get fences, in one request.
+	maxBatch = 64
 )
 
 // A cohort is one client's callers on a name that they have had to wait for. Session.mu guards
@@ -25,30 +25,30 @@ type cohort struct {
 	queue []*member // those that wait in the store, in its order
 	turn  *turn     // nil unless a member holds
 
-	gathering *run   // that newcomers are added to
-	joining   []*run // the first is on its way to the store
+	filling *joinBatch   // the batch that newcomers are added to
+	joining []*joinBatch // the first is on its way to the store
 
-	// What the recent past was like.
-	holders    []driver.Entry
-	lastTicket int64
-	briefHolds int // in a row
-	released   time.Time
-	lastWait   time.Duration // in the store's queue
-	passed     bool          // the last turn had several holds
-	rivalSeen  time.Time     // when another client last waited behind a reservation
-	inVain     time.Time     // when a reservation last came back empty
+	// Recent history, which decides whether to batch and to reserve.
+	holders          []driver.Entry
+	lastTicket       int64
+	shortHolds       int // in a row
+	released         time.Time
+	lastWait         time.Duration // in the store's queue
+	passed           bool          // the last turn had several holds
+	rivalSeen        time.Time     // when another client last waited behind a reservation
+	emptyReservation time.Time     // when a reservation last came back empty
 
-	expiring bool
+	expiring bool // a timer will call expire
 }
 
 type state uint8
 
 const (
-	gathered state = iota // it has yet to join the store's queue
-	failed                // the request to join did, and its caller has yet to hear
+	batched state = iota // it is in a batch, and not yet in the store's queue
+	failed               // its batch's request failed, and its caller has not been told
 	queued
 	holding
-	done // it has left a turn, and the store has yet to hear
+	done // it has left a turn that is still dirty
 	gone
 )
 
@@ -57,13 +57,13 @@ type member struct {
 	cohort *cohort
 	claim  driver.Claim // while it is queued, its Fence is the reserved one
 	state  state
-	asked  time.Time // no earlier than its caller's first request
-	since  time.Time // when it was queued, and then when it began to hold
-	run    *run      // in which it joined, if any
+	asked  time.Time  // no earlier than its caller's first request
+	since  time.Time  // when it was queued, and then when it began to hold
+	batch  *joinBatch // in which it joined the queue, if any
 
-	// The client orders its waiters by the tickets that it is shown. One that gathers is shown
-	// the latest that is known, and keeps that for as long as it keeps its place.
-	ticket, shownTicket int64
+	// The client orders its waiters by the tickets in their statuses. A member in a batch has
+	// none yet, so it reports the latest that is known, for as long as it keeps its place.
+	ticket, reportedTicket int64
 
 	joinErr error
 	polling bool // its caller's own request is in flight
@@ -71,10 +71,12 @@ type member struct {
 	exposed bool // its release must go through the store
 }
 
-// lags reports whether the store may be wrong about whether m holds.
-func (m *member) lags() bool { return (m.state == holding || m.state == done) && m.cohort.turn.untold }
+// isDirty reports whether the store may be wrong about whether m holds.
+func (m *member) isDirty() bool {
+	return (m.state == holding || m.state == done) && m.cohort.turn.dirty
+}
 
-func (s *Session) enrol(c *driver.Claim) *member {
+func (s *Session) addMember(c *driver.Claim) *member {
 	k := s.cohorts[c.Name]
 	if k == nil {
 		k = &cohort{name: c.Name}
@@ -87,18 +89,18 @@ func (s *Session) enrol(c *driver.Claim) *member {
 	return m
 }
 
-// record takes the store's answer to an Acquire, and sets the ticket that the client is shown.
-func (s *Session) record(m *member, status *driver.Status, later *effects) {
+// record takes the store's answer to an Acquire, and sets the ticket that the client gets.
+func (s *Session) record(m *member, status *driver.Status, later *deferredCalls) {
 	k := m.cohort
 	if status.Fence != 0 {
-		s.tell(s.begin(m, status.Fence, later))
+		s.flush(s.beginTurn(m, status.Fence, later))
 		return
 	}
 	k.holders, k.lastTicket = status.Holders, max(k.lastTicket, status.Ticket)
 	switch {
-	case m.state == gathered:
-		if m.run == nil {
-			m.shownTicket = status.Ticket
+	case m.state == batched:
+		if m.batch == nil {
+			m.reportedTicket = status.Ticket
 		}
 		m.ticket = status.Ticket
 		k.enqueue(m)
@@ -106,7 +108,7 @@ func (s *Session) record(m *member, status *driver.Status, later *effects) {
 		s.remove(m, later) // the store has lost it
 		return
 	}
-	status.Ticket = m.shownTicket
+	status.Ticket = m.reportedTicket
 }
 
 func (k *cohort) enqueue(m *member) {
@@ -116,7 +118,7 @@ func (k *cohort) enqueue(m *member) {
 	}
 	m.state, m.since, k.queue = queued, time.Now(), slices.Insert(k.queue, i, m)
 	if k.turn != nil {
-		k.turn.unasked = true
+		k.turn.needsFences = true
 	}
 }
 
@@ -129,7 +131,7 @@ func (k *cohort) dequeue(m *member) {
 }
 
 // remove forgets a member. If it holds, its turn ends, and the claims that were done are discarded.
-func (s *Session) remove(m *member, later *effects) {
+func (s *Session) remove(m *member, later *deferredCalls) {
 	k := m.cohort
 	if m.state == holding {
 		for _, c := range s.endTurn(k) {
@@ -153,15 +155,15 @@ func (s *Session) forget(m *member) {
 	delete(s.members, m.claim.ID)
 	if k.size--; k.size == 0 && !k.expiring {
 		k.expiring = true
-		time.AfterFunc(brief, func() { s.expire(k) })
+		time.AfterFunc(shortHold, func() { s.expire(k) })
 	}
 }
 
-// expire drops a cohort that has cooled. It takes s.mu.
+// expire drops a cohort that is empty and no longer hot. It takes s.mu.
 func (s *Session) expire(k *cohort) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	left := brief - time.Since(k.released)
+	left := shortHold - time.Since(k.released)
 	if k.expiring = k.size == 0 && left > 0; k.expiring {
 		time.AfterFunc(left, func() { s.expire(k) })
 	} else if k.size == 0 {

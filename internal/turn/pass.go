@@ -9,25 +9,25 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// tellAfter is how long a turn goes on before the store is told. Most have ended by then.
-const tellAfter = 5 * time.Millisecond
+// flushAfter is how long a turn goes on before it is flushed. Most have ended by then.
+const flushAfter = 5 * time.Millisecond
 
-// A turn is a run of holds by one cohort. Session.mu guards it.
+// A turn is a series of holds by one cohort. Session.mu guards it.
 type turn struct {
-	holder *member
-	done   []*member   // ahead of the holder, for all that the store is known to have heard
-	untold bool        // the store is not known to have the holder as such
-	due    bool        // it is time that the store heard
-	timer  *time.Timer // that sets due; nil unless it is running
+	holder   *member
+	done     []*member   // they have left, but the store may still have them ahead of the holder
+	dirty    bool        // the store may not know that holder holds
+	flushDue bool        // flushAfter has passed, or someone waits for the flush
+	timer    *time.Timer // that sets flushDue; nil unless it is running
 	// refused says that the store no longer had the holder in its place.
 	refused bool
 
 	request *passRequest // in flight
 
-	unasked    bool // members wait for which no fence has been asked
-	closed     bool // no more fences are to be asked for
-	reserved   time.Time
-	validUntil time.Time
+	needsFences  bool      // some waiting members have not had a fence asked for
+	noMoreFences bool      // no more fences are to be asked for
+	reserved     time.Time // no later than when the store last reserved fences
+	validUntil   time.Time // until when the store keeps the waiters that have those
 }
 
 // A passRequest is one call of driver.Passer.Pass.
@@ -42,11 +42,11 @@ type passRequest struct {
 
 // canPass reports whether the holder could hand the lock on now. t may be nil.
 func (t *turn) canPass(now time.Time) bool {
-	return t != nil && !t.holder.exposed && now.Sub(t.holder.since) < brief && t.validUntil.Sub(now) > driver.Heartbeat
+	return t != nil && !t.holder.exposed && now.Sub(t.holder.since) < shortHold && t.validUntil.Sub(now) > driver.Heartbeat
 }
 
-// begin returns the turn that starts because the store has granted m, or nil if that is no news.
-func (s *Session) begin(m *member, fence int64, later *effects) *turn {
+// beginTurn returns the turn that starts because the store has granted m, or nil if that is no news.
+func (s *Session) beginTurn(m *member, fence int64, later *deferredCalls) *turn {
 	k, now := m.cohort, time.Now()
 	if m.state == holding && m.claim.Fence == fence {
 		return nil
@@ -63,8 +63,8 @@ func (s *Session) begin(m *member, fence int64, later *effects) *turn {
 	}
 	m.state, m.since, m.claim.Fence = holding, now, fence
 	// Where the client's claims have rivals between them, asking would cost each hand-over a request.
-	together := len(k.queue) > 0 && m.run != nil && k.queue[0].run == m.run
-	k.turn = &turn{holder: m, unasked: true, closed: k.briefHolds < hotAfter || !together && now.Sub(k.inVain) < brief}
+	together := len(k.queue) > 0 && m.batch != nil && k.queue[0].batch == m.batch
+	k.turn = &turn{holder: m, needsFences: true, noMoreFences: k.shortHolds < hotAfter || !together && now.Sub(k.emptyReservation) < shortHold}
 	return k.turn
 }
 
@@ -85,52 +85,52 @@ func (s *Session) endTurn(k *cohort) (ahead []driver.Claim) {
 
 // stopReserving makes the holder the last of its turn.
 func (k *cohort) stopReserving() {
-	k.turn.closed = true
-	for _, m := range k.queue[:min(len(k.queue), 2*maxRun)] {
+	k.turn.noMoreFences = true
+	for _, m := range k.queue[:min(len(k.queue), 2*maxBatch)] {
 		m.claim.Fence = 0
 	}
 }
 
-// tellSoon has the store told within tellAfter.
-func (s *Session) tellSoon(t *turn) {
+// scheduleFlush has the turn flushed within flushAfter.
+func (s *Session) scheduleFlush(t *turn) {
 	if t.timer != nil {
 		return
 	}
 	k := t.holder.cohort
-	t.timer = time.AfterFunc(tellAfter, func() {
+	t.timer = time.AfterFunc(flushAfter, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		t.timer, t.due = nil, true
-		s.tell(k.turn)
+		t.timer, t.flushDue = nil, true
+		s.flush(k.turn)
 	})
 }
 
-// tell starts a request if the store has news to hear or fences to give. t may be nil.
-func (s *Session) tell(t *turn) {
+// flush starts a request if the turn is dirty and due, or needs fences. t may be nil.
+func (s *Session) flush(t *turn) {
 	if t == nil || t.request != nil || t.refused {
 		return
 	}
 	k := t.holder.cohort
-	next := k.queue[:min(len(k.queue), maxRun)]
+	next := k.queue[:min(len(k.queue), maxBatch)]
 	// More fences are asked for while half of the next waiters still have theirs.
-	asks := t.unasked && !t.closed && len(next) > 0 && next[len(next)/2].claim.Fence == 0
-	if tells := t.untold && t.due; !asks && !tells {
+	asks := t.needsFences && !t.noMoreFences && len(next) > 0 && next[len(next)/2].claim.Fence == 0
+	if due := t.dirty && t.flushDue; !asks && !due {
 		return
 	}
 	r := &passRequest{holder: t.holder, sent: time.Now(), answered: make(chan struct{})}
 	pass := driver.Pass{Name: k.name, Holder: t.holder.claim}
-	if t.untold {
+	if t.dirty {
 		r.done, pass.Done = len(t.done), claimsOf(t.done)
 	}
 	if asks {
-		r.next, pass.Next, t.unasked = slices.Clone(next), claimsOf(next), false
+		r.next, pass.Next, t.needsFences = slices.Clone(next), claimsOf(next), false
 	}
-	t.request, t.due = r, false
+	t.request, t.flushDue = r, false
 	go func() {
 		reservation, err := s.passer.Pass(s.requests, pass)
-		s.update(func(later *effects) {
+		s.update(func(later *deferredCalls) {
 			if t.request, r.err = nil, err; k.turn == t {
-				s.told(t, r, &reservation, later)
+				s.flushed(t, r, &reservation, later)
 			}
 			close(r.answered)
 		})
@@ -145,13 +145,13 @@ func claimsOf(members []*member) []driver.Claim {
 	return claims
 }
 
-// told takes the store's answer to a request of a turn that is still going on.
-func (s *Session) told(t *turn, r *passRequest, reservation *driver.Reservation, later *effects) {
+// flushed takes the store's answer to a request of a turn that is still going on.
+func (s *Session) flushed(t *turn, r *passRequest, reservation *driver.Reservation, later *deferredCalls) {
 	k := t.holder.cohort
 	if r.err != nil {
-		// Where the outcome is unknown, the holder's next renewal tells the store again.
+		// Where the outcome is unknown, the holder's next renewal flushes again.
 		if k.stopReserving(); errors.Is(r.err, driver.ErrLost) {
-			t.refused = t.untold
+			t.refused = t.dirty
 			id := t.holder.claim.ID
 			later.add(func() { s.listener.Check(id) })
 		}
@@ -160,11 +160,11 @@ func (s *Session) told(t *turn, r *passRequest, reservation *driver.Reservation,
 	for _, m := range t.done[:r.done] {
 		s.forget(m)
 	}
-	t.done, t.untold = t.done[r.done:], t.holder != r.holder
-	if r.next != nil && !t.closed {
+	t.done, t.dirty = t.done[r.done:], t.holder != r.holder
+	if r.next != nil && !t.noMoreFences {
 		t.reserve(r.next, r.sent, reservation)
 	}
-	s.tell(t)
+	s.flush(t)
 }
 
 // reserve gives the waiters their fences, in place of any that they had. The store reserved
@@ -184,20 +184,20 @@ func (t *turn) reserve(next []*member, at time.Time, reservation *driver.Reserva
 		k.rivalSeen = time.Now()
 	}
 	if len(fences) == 0 {
-		k.inVain = at
+		k.emptyReservation = at
 	}
 	t.reserved, t.validUntil = at, reservation.Until
-	t.closed, t.unasked = reservation.Rivals, t.unasked || len(fences) >= maxRun/2
+	t.noMoreFences, t.needsFences = reservation.Rivals, t.needsFences || len(fences) >= maxBatch/2
 }
 
-// catchUp returns once the store has heard what became of the claim, which need not be a member.
-func (s *Session) catchUp(ctx context.Context, id string) error {
+// awaitFlush returns once the store has heard what became of the claim, which need not be a member.
+func (s *Session) awaitFlush(ctx context.Context, id string) error {
 	for {
 		var r *passRequest
-		s.withMember(id, func(m *member, _ *effects) {
-			if t := m.cohort.turn; m.lags() {
-				t.due = t.request == nil
-				s.tell(t)
+		s.withMember(id, func(m *member, _ *deferredCalls) {
+			if t := m.cohort.turn; m.isDirty() {
+				t.flushDue = t.request == nil
+				s.flush(t)
 				r = t.request
 			}
 		})

@@ -1,19 +1,20 @@
 // Package turn passes a hot lock from one of a client's callers to the next, with no wait
-// for the store between them. This is known as lock cohorting.
+// for the store between them. This is known as lock cohorting: the cohort is the client's
+// callers on one name, and a turn is a series of holds that they pass to each other.
 //
 // Every caller keeps a claim of its own in the store's queue, which stays first come, first
 // served. Two things make that fast.
 //
-//   - Callers of a hot name gather for a moment and join the queue together, so that they
-//     stand next to each other. See gather.go.
+//   - Callers of a hot name join the queue in batches, so that they stand next to each
+//     other. See join.go.
 //   - When one of them holds, the store reserves fences for those right behind it. Each then
-//     hands the lock on by itself, and the store is told in the background. That run of holds
-//     is a turn. See pass.go.
+//     hands the lock on by itself. The turn is then dirty, as a write-behind cache is, until
+//     it has been flushed to the store in the background. See pass.go.
 //
 // A turn is safe because nobody can be granted past a live waiter. So a claim that has only
 // finished claims ahead of it has the lock for as long as the store keeps it as a waiter.
 //
-// While the store lags, it shows a finished claim as the holder. Nobody may know that
+// While a turn is dirty, the store shows a finished claim as the holder. Nobody may know that
 // one's token, or another process could resume it: see [Session.Expose].
 package turn
 
@@ -58,24 +59,24 @@ func Open(open context.Context, store driver.Store, l driver.Listener, discard f
 	return s
 }
 
-// Drain follows the end of open. It tells the store of every turn, so that each holder stands
+// Drain follows the end of open. It flushes every turn, so that each holder stands
 // there by itself and can be released by another session.
 func (s *Session) Drain(ctx context.Context) {
 	var holders []string
-	s.update(func(*effects) {
+	s.update(func(*deferredCalls) {
 		for _, k := range s.cohorts {
 			if t := k.turn; t != nil {
-				holders, t.due = append(holders, t.holder.claim.ID), true
-				s.tell(t)
+				holders, t.flushDue = append(holders, t.holder.claim.ID), true
+				s.flush(t)
 			}
 		}
 	})
 	for _, id := range holders {
-		_ = s.catchUp(ctx, id) // if not, those that are done are discarded
+		_ = s.awaitFlush(ctx, id) // if not, those that are done are discarded
 		s.Ended(id)
 	}
 	var ending []chan struct{}
-	s.update(func(*effects) { ending = slices.Collect(maps.Keys(s.ending)) })
+	s.update(func(*deferredCalls) { ending = slices.Collect(maps.Keys(s.ending)) })
 	for _, ended := range ending {
 		_ = await(ctx, ended)
 	}
@@ -94,14 +95,14 @@ func (s *Session) Len() int {
 	return len(s.cohorts) + len(s.members)
 }
 
-// effects are calls that must wait until s.mu is released.
-type effects []func()
+// deferredCalls are calls that must wait until s.mu is released.
+type deferredCalls []func()
 
-func (e *effects) add(f func()) { *e = append(*e, f) }
+func (e *deferredCalls) add(f func()) { *e = append(*e, f) }
 
 // update calls change under s.mu, and then makes the calls that it has asked for.
-func (s *Session) update(change func(*effects)) {
-	var later effects
+func (s *Session) update(change func(*deferredCalls)) {
+	var later deferredCalls
 	s.mu.Lock()
 	change(&later)
 	s.mu.Unlock()
@@ -111,11 +112,11 @@ func (s *Session) update(change func(*effects)) {
 }
 
 // withMember is update, if the claim is a member.
-func (s *Session) withMember(id string, change func(*member, *effects)) {
+func (s *Session) withMember(id string, change func(*member, *deferredCalls)) {
 	if s.inUse.Load() == 0 {
 		return
 	}
-	s.update(func(later *effects) {
+	s.update(func(later *deferredCalls) {
 		if m := s.members[id]; m != nil {
 			change(m, later)
 		}
@@ -136,13 +137,13 @@ func (s *Session) Acquire(ctx context.Context, c driver.Claim, queue, first bool
 	}
 	status, err := s.Session.Acquire(ctx, c, queue)
 	if eligible && err == nil && status.Fence == 0 && status.Pause == 0 {
-		s.update(func(later *effects) {
-			m := s.enrol(&c)
+		s.update(func(later *deferredCalls) {
+			m := s.addMember(&c)
 			s.record(m, &status, later)
-			s.tell(m.cohort.turn)
+			s.flush(m.cohort.turn)
 		})
 	} else if !first {
-		s.withMember(c.ID, func(m *member, later *effects) {
+		s.withMember(c.ID, func(m *member, later *deferredCalls) {
 			if m.polling = false; err == nil {
 				s.record(m, &status, later)
 			} else if !m.passed {
@@ -153,16 +154,16 @@ func (s *Session) Acquire(ctx context.Context, c driver.Claim, queue, first bool
 	return status, err
 }
 
-// answerLocally refuses a newcomer that is to gather, and the poll of a claim that is about to
-// have its turn.
+// answerLocally says "wait" with no request to a newcomer that is to join in a batch, and to a
+// waiter that will be passed the lock in this turn.
 func (s *Session) answerLocally(c *driver.Claim, eligible bool) (status driver.Status, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k, m, now := s.cohorts[c.Name], s.members[c.ID], time.Now()
 	switch {
-	case eligible && k != nil && k.gathers(now):
-		m = s.enrol(c)
-		s.gather(m)
+	case eligible && k != nil && k.shouldBatch(now):
+		m = s.addMember(c)
+		s.addToBatch(m)
 	case m != nil && m.state == queued && m.claim.Fence != 0 && k.turn.canPass(now):
 	default:
 		if m != nil {
@@ -171,22 +172,22 @@ func (s *Session) answerLocally(c *driver.Claim, eligible bool) (status driver.S
 		return status, false
 	}
 	// The waiter's next poll fetches the store's own advice on when to ask.
-	return driver.Status{Holders: k.holders, Ticket: m.shownTicket, Recheck: brief}, true
+	return driver.Status{Holders: k.holders, Ticket: m.reportedTicket, Recheck: shortHold}, true
 }
 
 // beforeRequest brings the store up to date with what must precede an Acquire.
 func (s *Session) beforeRequest(ctx context.Context, c *driver.Claim, first bool) (err error) {
-	joins := first // a newcomer must not overtake those who have gathered
-	s.withMember(c.ID, func(m *member, _ *effects) { joins = m.state == gathered })
+	joins := first // a newcomer must not overtake those who wait in a batch
+	s.withMember(c.ID, func(m *member, _ *deferredCalls) { joins = m.state == batched })
 	if joins {
 		if err := s.awaitJoin(ctx, c.Name); err != nil {
 			return err
 		}
 	}
-	if err := s.catchUp(ctx, c.ID); err != nil {
+	if err := s.awaitFlush(ctx, c.ID); err != nil {
 		return err
 	}
-	s.withMember(c.ID, func(m *member, later *effects) {
+	s.withMember(c.ID, func(m *member, later *deferredCalls) {
 		if m.state == failed {
 			err = m.joinErr
 			s.remove(m, later)
@@ -197,8 +198,8 @@ func (s *Session) beforeRequest(ctx context.Context, c *driver.Claim, first bool
 	return err
 }
 
-// Renew tells the store of a hold before it renews that. A store that is slow to hear does not
-// hold up the rest of a batch.
+// Renew flushes the turn of each hold first. A flush that is slow does not hold up the
+// other renewals.
 func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
 	if s.inUse.Load() == 0 {
 		s.Session.Renew(ctx, batch)
@@ -207,13 +208,13 @@ func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
 	patience := ctx
 	if len(batch) > 1 {
 		var cancel context.CancelFunc
-		patience, cancel = context.WithTimeout(ctx, brief)
+		patience, cancel = context.WithTimeout(ctx, shortHold)
 		defer cancel()
 	}
 	var known []driver.Renewal
 	for i := range batch {
 		r := &batch[i]
-		if r.Err = s.catchUp(patience, r.Claim.ID); r.Err == nil {
+		if r.Err = s.awaitFlush(patience, r.Claim.ID); r.Err == nil {
 			known = append(known, *r)
 		}
 	}
@@ -227,16 +228,16 @@ func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
 	}
 }
 
-// Settle returns once the store has heard of the hold, and makes that the last of its turn. It
+// FlushHold returns once the store has heard of the hold, and makes that the last of its turn. It
 // must precede a request that only a holder may make, and that could still arrive after its release.
-func (s *Session) Settle(ctx context.Context, id string) error {
-	s.withMember(id, func(m *member, _ *effects) { m.exposed = true })
-	return s.catchUp(ctx, id)
+func (s *Session) FlushHold(ctx context.Context, id string) error {
+	s.withMember(id, func(m *member, _ *deferredCalls) { m.exposed = true })
+	return s.awaitFlush(ctx, id)
 }
 
 // Downgrade is that of driver.Session.
 func (s *Session) Downgrade(ctx context.Context, c driver.Claim) error {
-	if err := s.Settle(ctx, c.ID); err != nil {
+	if err := s.FlushHold(ctx, c.ID); err != nil {
 		return err
 	}
 	return s.Session.Downgrade(ctx, c)
@@ -246,7 +247,7 @@ func (s *Session) Downgrade(ctx context.Context, c driver.Claim) error {
 func (s *Session) Inspect(ctx context.Context, name string) (driver.Queue, error) {
 	if s.inUse.Load() > 0 {
 		var holder string
-		s.update(func(*effects) {
+		s.update(func(*deferredCalls) {
 			if k := s.cohorts[name]; k != nil && k.turn != nil {
 				holder = k.turn.holder.claim.ID
 			}
@@ -254,7 +255,7 @@ func (s *Session) Inspect(ctx context.Context, name string) (driver.Queue, error
 		if err := s.awaitJoin(ctx, name); err != nil {
 			return driver.Queue{}, err
 		}
-		if err := s.catchUp(ctx, holder); err != nil {
+		if err := s.awaitFlush(ctx, holder); err != nil {
 			return driver.Queue{}, err
 		}
 	}
@@ -265,20 +266,20 @@ func (s *Session) Inspect(ctx context.Context, name string) (driver.Queue, error
 // that hold, or its reservation has run out. Its release then goes through the store.
 func (s *Session) Expose(id string) {
 	var lags bool
-	s.withMember(id, func(m *member, _ *effects) { m.exposed, lags = true, m.state == holding && m.lags() })
+	s.withMember(id, func(m *member, _ *deferredCalls) { m.exposed, lags = true, m.state == holding && m.isDirty() })
 	if !lags {
 		return
 	}
 	ctx, cancel := context.WithTimeout(s.requests, driver.WaiterLife)
 	defer cancel()
-	for s.catchUp(ctx, id) != nil && resend.Sleep(ctx, brief) {
+	for s.awaitFlush(ctx, id) != nil && resend.Sleep(ctx, shortHold) {
 		continue
 	}
 }
 
 // Ended follows the end of a lease by anything but its release. It does not block.
 func (s *Session) Ended(id string) {
-	s.withMember(id, func(m *member, later *effects) {
+	s.withMember(id, func(m *member, later *deferredCalls) {
 		if m.state == holding {
 			s.remove(m, later)
 		}

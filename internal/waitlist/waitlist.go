@@ -46,7 +46,7 @@ type Waiter struct {
 	list       *waitList
 	place      *list.Element
 	ticket     int64
-	offer      driver.Grant
+	grant      driver.Grant
 }
 
 type waitList struct {
@@ -60,7 +60,7 @@ type waitList struct {
 	heard   time.Time
 	polled  bool // it asked to be polled
 	holders []driver.Entry
-	trouble error
+	fault   error
 }
 
 // Add lets notifications reach w. It must come before the claim's first request.
@@ -84,7 +84,7 @@ func (ls *Lists) Granted(id string, fence int64, span time.Duration) {
 	defer ls.mu.Unlock()
 	if w := ls.waiters[id]; w != nil {
 		// The claim joined the queue no earlier than it was first asked for.
-		w.offer = driver.Grant{Fence: fence, Until: w.asked.Add(span - span/100)}
+		w.grant = driver.Grant{Fence: fence, Until: w.asked.Add(span - span/100)}
 		w.signal()
 	}
 }
@@ -119,8 +119,8 @@ func (ls *Lists) CheckAll() {
 }
 
 // Refused records that the claim must wait, and puts w in its place in name's list.
-// trouble is nil unless something other than holders is in the way.
-func (w *Waiter) Refused(name string, status *driver.Status, trouble error) {
+// fault is nil unless something other than holders is in the way.
+func (w *Waiter) Refused(name string, status *driver.Status, fault error) {
 	ls, now := w.lists, time.Now()
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -129,7 +129,7 @@ func (w *Waiter) Refused(name string, status *driver.Status, trouble error) {
 		w.join(name)
 	}
 	l := w.list
-	l.heard, l.polled, l.holders, l.trouble = now, status.Recheck > 0, status.Holders, trouble
+	l.heard, l.polled, l.holders, l.fault = now, status.Recheck > 0, status.Holders, fault
 	if joins || w.ticket != status.Ticket {
 		l.insert(w, status.Ticket)
 	}
@@ -148,35 +148,35 @@ func (w *Waiter) Refused(name string, status *driver.Status, trouble error) {
 	}
 }
 
-// Woken yields when w should take its offer or poll. It must follow Refused.
+// Woken yields when w should take its grant or poll. It must follow Refused.
 func (w *Waiter) Woken() <-chan struct{} { return w.wake }
 
-// TakeOffer returns the grant that the store has announced, if any, once.
-func (w *Waiter) TakeOffer() driver.Grant {
+// TakeGrant returns the grant that the store has announced, if any, once.
+func (w *Waiter) TakeGrant() driver.Grant {
 	w.lists.mu.Lock()
 	defer w.lists.mu.Unlock()
-	offer := w.offer
-	w.offer = driver.Grant{}
-	return offer
+	grant := w.grant
+	w.grant = driver.Grant{}
+	return grant
 }
 
 // Failed records the error of a poll. It must follow Refused.
 func (w *Waiter) Failed(err error) {
 	w.lists.mu.Lock()
 	defer w.lists.mu.Unlock()
-	w.list.trouble = err
+	w.list.fault = err
 }
 
-// Obstacle says why w does not hold: a fault of the store, or else the holders. It
+// BlockedBy says why w does not hold: a fault of the store, or else the holders. It
 // must follow Refused.
-func (w *Waiter) Obstacle() ([]driver.Entry, error) {
+func (w *Waiter) BlockedBy() ([]driver.Entry, error) {
 	w.lists.mu.Lock()
 	defer w.lists.mu.Unlock()
 	l := w.list
-	if l.trouble == nil && l.polled && time.Since(l.heard) > 2*driver.Heartbeat {
+	if l.fault == nil && l.polled && time.Since(l.heard) > 2*driver.Heartbeat {
 		return nil, ErrSilent
 	}
-	return l.holders, l.trouble
+	return l.holders, l.fault
 }
 
 // Remove undoes Add, and passes on a poll that w owed.

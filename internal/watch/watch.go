@@ -1,5 +1,5 @@
 // Package watch follows locks and values in a store. All who follow one key share its reads,
-// so a thousand sleepers cost the store no more than one.
+// so a thousand waiting callers cost the store no more than one.
 package watch
 
 import (
@@ -14,8 +14,8 @@ import (
 const (
 	// slowPoll makes up for a hint that is lost.
 	slowPoll = 10 * time.Second
-	// briskPoll is the pace without hints, and pollShare what each key adds to it.
-	briskPoll, pollShare = 100 * time.Millisecond, 5 * time.Millisecond
+	// fastPoll is the pace without hints, and pollShare what each key adds to it.
+	fastPoll, pollShare = 100 * time.Millisecond, 5 * time.Millisecond
 )
 
 // A Reading is what a store said of a key.
@@ -35,12 +35,12 @@ type Hub struct {
 	Read    func(context.Context, driver.Key) Reading
 
 	mu      sync.Mutex
-	feeds   map[string]*feed // by the key's id
-	running sync.WaitGroup   // the feeds, also those that have been stopped
+	pollers map[string]*poller // by the key's id
+	running sync.WaitGroup     // the pollers, also those that have been stopped
 }
 
-// A feed is the goroutine that reads one key. Hub.mu guards its fields.
-type feed struct {
+// A poller is the goroutine that reads one key. Hub.mu guards its fields.
+type poller struct {
 	hint      chan struct{}
 	stop      context.CancelFunc
 	followers int
@@ -52,13 +52,13 @@ type feed struct {
 	hints        int
 }
 
-// A Follower is one goroutine's view of a key.
+// A Follower is one goroutine's subscription to a key.
 type Follower struct {
-	hub  *Hub
-	id   string
-	feed *feed
-	seen int // the number of the last read that it has had, or must not have
-	// hints is how many the feed had at the last Peek.
+	hub    *Hub
+	id     string
+	poller *poller
+	seen   int // the number of the last read that it has had, or must not have
+	// hints is how many the poller had at the last Peek.
 	hints  int
 	peeked bool
 }
@@ -68,19 +68,19 @@ func (h *Hub) Follow(k driver.Key, fresh bool) *Follower {
 	id := k.ID()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	f, known := h.feeds[id]
+	f, known := h.pollers[id]
 	if !known {
-		if f = (&feed{hint: make(chan struct{}, 1), next: make(chan struct{})}); h.feeds == nil {
-			h.feeds = map[string]*feed{}
+		if f = (&poller{hint: make(chan struct{}, 1), next: make(chan struct{})}); h.pollers == nil {
+			h.pollers = map[string]*poller{}
 		}
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(h.Open)
-		h.feeds[id] = f
+		h.pollers[id] = f
 		if ctx.Err() == nil {
 			h.running.Go(func() { h.run(ctx, k, f) })
 		}
 	}
-	follower := &Follower{hub: h, id: id, feed: f}
+	follower := &Follower{hub: h, id: id, poller: f}
 	if f.followers++; fresh && known {
 		follower.seen = f.begun
 		f.wake()
@@ -91,14 +91,14 @@ func (h *Hub) Follow(k driver.Key, fresh bool) *Follower {
 // Stop must be called once.
 func (f *Follower) Stop() {
 	f.hub.mu.Lock()
-	f.feed.followers--
-	last := f.feed.followers == 0
+	f.poller.followers--
+	last := f.poller.followers == 0
 	if last {
-		delete(f.hub.feeds, f.id)
+		delete(f.hub.pollers, f.id)
 	}
 	f.hub.mu.Unlock()
 	if last {
-		f.feed.stop()
+		f.poller.stop()
 	}
 }
 
@@ -107,7 +107,7 @@ func (f *Follower) Stop() {
 func (f *Follower) Next(ctx context.Context, timeUp <-chan time.Time) (Reading, bool) {
 	for {
 		f.hub.mu.Lock()
-		ended, latest, next, hints := f.feed.ended, f.feed.latest, f.feed.next, f.feed.hints
+		ended, latest, next, hints := f.poller.ended, f.poller.latest, f.poller.next, f.poller.hints
 		f.hub.mu.Unlock()
 		if ended > f.seen {
 			f.seen = ended
@@ -132,14 +132,14 @@ func (f *Follower) Next(ctx context.Context, timeUp <-chan time.Time) (Reading, 
 func (f *Follower) Peek() (Reading, bool) {
 	f.hub.mu.Lock()
 	defer f.hub.mu.Unlock()
-	f.hints, f.peeked = f.feed.hints, true
-	return f.feed.latest, f.feed.ended > 0 && f.feed.latest.Err == nil
+	f.hints, f.peeked = f.poller.hints, true
+	return f.poller.latest, f.poller.ended > 0 && f.poller.latest.Err == nil
 }
 
 // Drain returns when no read is under way. Open must have ended, so that none can start.
 func (h *Hub) Drain() {
 	h.mu.Lock()
-	h.feeds = nil // a Follow that began before Open ended has returned
+	h.pollers = nil // a Follow that began before Open ended has returned
 	h.mu.Unlock()
 	h.running.Wait()
 }
@@ -148,14 +148,14 @@ func (h *Hub) Drain() {
 func (h *Hub) Len() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return len(h.feeds)
+	return len(h.pollers)
 }
 
 // Check is that of driver.Listener.
 func (h *Hub) Check(id string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if f := h.feeds[id]; f != nil {
+	if f := h.pollers[id]; f != nil {
 		f.wake()
 		close(f.next)
 		f.hints, f.next = f.hints+1, make(chan struct{})
@@ -166,13 +166,13 @@ func (h *Hub) Check(id string) {
 func (h *Hub) CheckAll() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, f := range h.feeds {
+	for _, f := range h.pollers {
 		f.unwatched = true
 		f.wake()
 	}
 }
 
-func (f *feed) wake() {
+func (f *poller) wake() {
 	select {
 	case f.hint <- struct{}{}:
 	default:
@@ -180,13 +180,13 @@ func (f *feed) wake() {
 }
 
 // run watches before it reads, so that no change falls between the two.
-func (h *Hub) run(ctx context.Context, k driver.Key, f *feed) {
+func (h *Hub) run(ctx context.Context, k driver.Key, f *poller) {
 	var watch driver.Watch
 	var watchEnds time.Time
 	for {
 		h.mu.Lock()
 		f.begun++
-		renew, pause := f.unwatched || watch.Once || !time.Now().Before(watchEnds), min(briskPoll+time.Duration(len(h.feeds))*pollShare, slowPoll)
+		renew, pause := f.unwatched || watch.Once || !time.Now().Before(watchEnds), min(fastPoll+time.Duration(len(h.pollers))*pollShare, slowPoll)
 		f.unwatched = false
 		h.mu.Unlock()
 		if renew && h.Watcher != nil {

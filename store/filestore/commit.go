@@ -41,12 +41,12 @@ type nameState struct {
 	drop    context.CancelFunc
 }
 
-// pace is slow for what is probably a waiter's heartbeat, which has two seconds to spare.
-func (s *nameState) pace() pace {
+// waitPolicy is slow for what is probably a waiter's heartbeat, which has two seconds to spare.
+func (s *nameState) waitPolicy() waitPolicy {
 	if s.waits.Load() && time.Since(s.updated) >= driver.Heartbeat {
-		return pace{yield: driver.Heartbeat / 2, patience: patience}
+		return waitPolicy{yield: driver.Heartbeat / 2, patience: patience}
 	}
-	return pace{patience: patience}
+	return waitPolicy{patience: patience}
 }
 
 // Update implements queue.Backend.
@@ -77,7 +77,7 @@ func (b *backend) updateEach(ctx context.Context, requests []queue.Request) []qu
 	replies := make([]queue.Reply, len(requests))
 	for i, r := range requests {
 		if batch := byName[r.Name]; batch[0] == calls[i] {
-			b.commit(ctx, r.Name, batch, &cache{}, pace{patience: batchPatience})
+			b.commit(ctx, r.Name, batch, &cache{}, waitPolicy{patience: batchPatience})
 		}
 		replies[i] = calls[i].result(nil)[0]
 	}
@@ -110,7 +110,7 @@ func (b *backend) enter(name string) *nameState {
 				if ctx.Done() == nil {
 					ctx = state.wanted
 				}
-				saved := b.commit(ctx, name, calls, &state.cache, state.pace())
+				saved := b.commit(ctx, name, calls, &state.cache, state.waitPolicy())
 				state.updated = time.Now()
 				state.waits.Store(saved && state.cache.queue.Waits(b.id))
 			},
@@ -135,7 +135,7 @@ func (b *backend) leave(name string, state *nameState) {
 }
 
 // commit serves the calls in one update of the name's file, and delivers its notices.
-func (b *backend) commit(ctx context.Context, name string, calls []*call, known *cache, p pace) (saved bool) {
+func (b *backend) commit(ctx context.Context, name string, calls []*call, known *cache, p waitPolicy) (saved bool) {
 	notices, err := b.update(ctx, name, calls, known, p)
 	if err != nil {
 		for _, c := range calls {
@@ -156,7 +156,7 @@ func (b *backend) commit(ctx context.Context, name string, calls []*call, known 
 			b.store.dir.wake(n.Session, n.ID)
 		}
 	}
-	b.sweeper.nudge(b.store)
+	b.sweeper.startIfDue(b.store)
 	return true
 }
 
@@ -165,7 +165,7 @@ func isSessionID(id string) bool {
 	return strings.Trim(id, "abcdefghijklmnopqrstuvwxyz234567") == ""
 }
 
-func (b *backend) update(ctx context.Context, name string, calls []*call, known *cache, p pace) ([]queue.Notice, error) {
+func (b *backend) update(ctx context.Context, name string, calls []*call, known *cache, p waitPolicy) ([]queue.Notice, error) {
 	f, err := b.store.dir.lockAt(ctx, queueFile(name), p)
 	if err != nil {
 		return nil, err

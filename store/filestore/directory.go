@@ -16,7 +16,7 @@ const (
 	queueSuffix = ".baton-lock"  // after the digest of a name
 	valueSuffix = ".baton-value" // after that digest and the kind
 	pipeSuffix  = ".baton-bell"  // after the id of a session
-	draftSuffix = ".baton-new"   // a file that is not yet fit to be seen
+	tempSuffix  = ".baton-new"   // a file that gets its real name once it is complete
 )
 
 func queueFile(name string) string {
@@ -48,7 +48,7 @@ func openDirectory(path string) (d directory, err error) {
 
 func (d directory) join(file string) string { return filepath.Join(d.path, file) }
 
-func (d directory) draft() string { return d.join(rand.Text() + draftSuffix) }
+func (d directory) tempPath() string { return d.join(rand.Text() + tempSuffix) }
 
 func (d directory) files() ([]string, error) {
 	f, err := os.Open(d.path)
@@ -107,7 +107,7 @@ func (d directory) openOrCreate(file string) (*os.File, fs.FileInfo, error) {
 // createShared gives a file its name only once it is shared. Dying in between would
 // leave a file that bars other users.
 func (d directory) createShared(path string) error {
-	f, err := openNoFollow(d.draft(), true)
+	f, err := openNoFollow(d.tempPath(), true)
 	if err != nil {
 		return err
 	}

@@ -58,17 +58,17 @@ func (f *fences) reserve(ctx context.Context, tick int64) (err error) {
 		}
 	}
 
-	c, err := s.dir.lock(ctx, fenceFile, f.patience)
+	file, err := s.dir.lock(ctx, fenceFile, f.patience)
 	if err != nil {
 		return err
 	}
-	defer c.unlock()
-	if err := c.read(nil); err != nil {
+	defer file.unlock()
+	if err := file.read(nil); err != nil {
 		return err
 	}
-	if c.value != nil {
-		if f.known, err = decodeReservation(c.value); err != nil {
-			return unsafeFile(c.file.Name(), err)
+	if file.value != nil {
+		if f.known, err = decodeReservation(file.value); err != nil {
+			return unsafeFile(file.file.Name(), err)
 		}
 		if f.covers(tick) {
 			return nil
@@ -80,5 +80,5 @@ func (f *fences) reserve(ctx context.Context, tick int64) (err error) {
 		f.known.boot, f.known.base = s.boot, max(s.wall().UnixMicro()-tick, f.known.ceiling+1)
 	}
 	f.known.ceiling = f.known.base + tick + reserveAhead
-	return c.write(f.known.encode(), true)
+	return file.write(f.known.encode(), true)
 }

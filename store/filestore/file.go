@@ -34,9 +34,9 @@ func (d directory) peek(file string) ([]byte, error) {
 }
 
 func valueOf(f *os.File, size int64) ([]byte, error) {
-	c := lockedFile{file: f, size: size}
-	err := c.read(nil)
-	return c.value, err
+	l := lockedFile{file: f, size: size}
+	err := l.read(nil)
+	return l.value, err
 }
 
 func unlessMissing(err error) error {
@@ -46,38 +46,38 @@ func unlessMissing(err error) error {
 	return err
 }
 
-func (c *lockedFile) unlock() { unlockAndClose(c.file) }
+func (l *lockedFile) unlock() { unlockAndClose(l.file) }
 
 // read finds the file's value. It may put it in buffer.
-func (c *lockedFile) read(buffer []byte) error {
-	if c.size > maxFileSize {
-		return unsafeFile(c.file.Name(), errors.New("too large for a lock file"))
+func (l *lockedFile) read(buffer []byte) error {
+	if l.size > maxFileSize {
+		return unsafeFile(l.file.Name(), errors.New("too large for a lock file"))
 	}
-	start, err := c.get(nil, 0, min(int(c.size), pageSize))
+	start, err := l.get(nil, 0, min(int(l.size), pageSize))
 	if err != nil {
 		return err
 	}
 	h, err := decodeHeader(start)
 	if err != nil {
-		return unsafeFile(c.file.Name(), err)
+		return unsafeFile(l.file.Name(), err)
 	}
 	var value []byte
 	switch end := int64(h.offset) + int64(h.length); {
 	case end <= int64(len(start)):
 		value = start[h.offset:end]
-	case end <= c.size:
-		value, err = c.get(buffer, int(h.offset), int(h.length))
+	case end <= l.size:
+		value, err = l.get(buffer, int(h.offset), int(h.length))
 	}
 	if h.matches(value) {
-		c.value, c.offset = value, int(h.offset)
+		l.value, l.offset = value, int(h.offset)
 	}
 	return err
 }
 
 // get returns fewer bytes than length if the file ends first.
-func (c *lockedFile) get(buffer []byte, offset, length int) ([]byte, error) {
+func (l *lockedFile) get(buffer []byte, offset, length int) ([]byte, error) {
 	buffer = slices.Grow(buffer[:0], length)[:length]
-	n, err := c.file.ReadAt(buffer, int64(offset))
+	n, err := l.file.ReadAt(buffer, int64(offset))
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
@@ -86,42 +86,42 @@ func (c *lockedFile) get(buffer []byte, offset, length int) ([]byte, error) {
 
 // write replaces the value. If durable is set, a power loss leaves the old value
 // or the new one, and after the call the new one.
-func (c *lockedFile) write(value []byte, durable bool) error {
+func (l *lockedFile) write(value []byte, durable bool) error {
 	offset := headerSize
-	if c.value != nil && offset+len(value) > c.offset {
-		offset = c.offset + len(c.value)
+	if l.value != nil && offset+len(value) > l.offset {
+		offset = l.offset + len(l.value)
 	}
 	if offset+len(value) > maxFileSize {
 		return errors.New("too many claims on one name")
 	}
 	start := encodeHeader(value, offset)
-	if c.value == nil {
+	if l.value == nil {
 		start = append(start, value...) // there is no old value to spare
-	} else if err := c.put(value, offset, durable); err != nil {
+	} else if err := l.put(value, offset, durable); err != nil {
 		return err
 	}
-	if err := c.put(start, 0, durable); err != nil || !durable {
+	if err := l.put(start, 0, durable); err != nil || !durable {
 		return err
 	}
-	return c.dir.sync()
+	return l.dir.sync()
 }
 
-func (c *lockedFile) put(data []byte, offset int, sync bool) error {
-	if _, err := c.file.WriteAt(data, int64(offset)); err != nil || !sync {
+func (l *lockedFile) put(data []byte, offset int, sync bool) error {
+	if _, err := l.file.WriteAt(data, int64(offset)); err != nil || !sync {
 		return err
 	}
-	return c.file.Sync()
+	return l.file.Sync()
 }
 
 // remove deletes the file. Where the sticky bit forbids that, it leaves it empty
 // for its owner to sweep up.
-func (c *lockedFile) remove(durable bool) error {
-	err := os.Remove(c.file.Name())
+func (l *lockedFile) remove(durable bool) error {
+	err := os.Remove(l.file.Name())
 	if errors.Is(err, fs.ErrPermission) {
-		return c.put(make([]byte, headerSize), 0, durable)
+		return l.put(make([]byte, headerSize), 0, durable)
 	}
 	if err != nil || !durable {
 		return err
 	}
-	return c.dir.sync()
+	return l.dir.sync()
 }

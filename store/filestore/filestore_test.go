@@ -137,9 +137,9 @@ func TestExpiredHoldsThatNobodyAsksForAreSwept(t *testing.T) {
 	}
 	other := s.dir.join("notes.txt")
 	check(os.WriteFile(other, nil, 0o600))
-	draft := s.dir.draft()
+	draft := s.dir.tempPath()
 	check(os.WriteFile(draft, nil, 0o600))
-	check(os.Chtimes(draft, time.Time{}, time.Now().Add(-2*draftLife)))
+	check(os.Chtimes(draft, time.Time{}, time.Now().Add(-2*tempLife)))
 	want := []string{queueFile("live"), "notes.txt"}
 	slices.Sort(want)
 	swept := func() bool { return slices.Equal(slices.Sorted(slices.Values(litter(s))), want) }
@@ -155,7 +155,7 @@ func TestExpiredHoldsThatNobodyAsksForAreSwept(t *testing.T) {
 	abandon()
 	busy := sweeper{due: time.Now()}
 	defer busy.finish(s)
-	busy.nudge(s)
+	busy.startIfDue(s)
 	eventually(t, "the background sweep", swept)
 }
 

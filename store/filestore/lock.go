@@ -25,19 +25,19 @@ var (
 	errBusy  = errors.New("other processes keep it locked")
 )
 
-// A pace says how a call waits for a file's lock.
-type pace struct {
-	// yield is for how long it only looks in now and then, and lets others go first.
+// A waitPolicy says how a call waits for a file's lock.
+type waitPolicy struct {
+	// yield is for how long it only tries now and then, and lets others go first.
 	yield time.Duration
-	// patience is how long it then waits in line for a process that shows no sign of
+	// patience is how long it then blocks for a process that shows no sign of
 	// work. With none, it only tries.
 	patience time.Duration
 }
 
-// lockAt is lock, after yielding. Hundreds of heartbeats that lined up behind one
+// lockAt is lock, after yielding. Hundreds of heartbeats that queued behind one
 // slow update would each hold the lock while being scheduled. On a busy host that
-// line never drains, and every hand-over would wait at the back of it.
-func (d directory) lockAt(ctx context.Context, file string, p pace) (*lockedFile, error) {
+// queue never drains, and every hand-over would wait at the back of it.
+func (d directory) lockAt(ctx context.Context, file string, p waitPolicy) (*lockedFile, error) {
 	for left := p.yield; left > 0; {
 		if f, err := d.lock(ctx, file, 0); !errors.Is(err, errBusy) {
 			return f, err

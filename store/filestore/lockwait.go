@@ -62,7 +62,7 @@ func (w *lockWait) run(f *os.File) {
 }
 
 // idle returns for how long the lock's holders have shown no sign of work. That
-// tells a process that is stopped from a long line, a slow disk or a busy CPU.
+// tells a process that is stopped from a long queue, a slow disk or a busy CPU.
 func (w *lockWait) idle() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -24,7 +24,7 @@ func visit(ctx context.Context, s *Store, session driver.Session) {
 	must(session.Acquire(ctx, claim("brief", id), false))
 	check(session.Release(ctx, claim("brief", id), driver.Leave{}))
 	for _, file := range must(s.dir.files()) {
-		if !strings.HasSuffix(file, draftSuffix) {
+		if !strings.HasSuffix(file, tempSuffix) {
 			check(must(openNoFollow(s.dir.join(file), false)).Close())
 		}
 	}

@@ -18,8 +18,8 @@ const (
 	// closingSweep is how many files a closing session looks at. It leaves fewer
 	// behind, so short-lived programs keep the directory small at a small cost.
 	closingSweep = 32
-	// draftLife is the age at which a draft counts as abandoned.
-	draftLife = time.Minute
+	// tempLife is the age at which a temporary file counts as abandoned.
+	tempLife = time.Minute
 )
 
 // A sweeper removes the files that nobody will come back to. It reports no
@@ -32,8 +32,8 @@ type sweeper struct {
 	running  sync.WaitGroup
 }
 
-// nudge starts a sweep in the background, if one is due.
-func (w *sweeper) nudge(s *Store) {
+// startIfDue starts a sweep in the background, if one is due.
+func (w *sweeper) startIfDue(s *Store) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	start := time.Now()
@@ -95,8 +95,8 @@ func (s *Store) sweepFile(file string) {
 	switch path := s.dir.join(file); {
 	case strings.HasSuffix(file, pipeSuffix):
 		removeDeadPipe(path)
-	case strings.HasSuffix(file, draftSuffix):
-		if info, err := os.Lstat(path); err == nil && s.wall().Sub(info.ModTime()).Abs() > draftLife {
+	case strings.HasSuffix(file, tempSuffix):
+		if info, err := os.Lstat(path); err == nil && s.wall().Sub(info.ModTime()).Abs() > tempLife {
 			_ = os.Remove(path)
 		}
 	case strings.HasSuffix(file, valueSuffix):
@@ -116,12 +116,12 @@ func (s *Store) sweepFile(file string) {
 
 // tidy removes a queue's file if nothing in it is alive, and returns its name.
 func (s *Store) tidy(ctx context.Context, file string, patience time.Duration) (name string, err error) {
-	c, err := s.dir.lock(ctx, file, patience)
+	f, err := s.dir.lock(ctx, file, patience)
 	if err != nil {
 		return "", err
 	}
-	defer c.unlock()
-	err = s.change(c, &cache{}, func(q *queue.Queue, _ time.Time) error {
+	defer f.unlock()
+	err = s.change(f, &cache{}, func(q *queue.Queue, _ time.Time) error {
 		name = q.Name
 		return nil
 	})

@@ -59,14 +59,14 @@ type cache struct {
 
 // change runs step on the queue in a locked file. Unless that fails, it saves
 // the queue, or removes the file if nothing in it is alive.
-func (s *Store) change(c *lockedFile, known *cache, step func(*queue.Queue, time.Time) error) error {
-	if err := c.read(known.read); err != nil {
+func (s *Store) change(f *lockedFile, known *cache, step func(*queue.Queue, time.Time) error) error {
+	if err := f.read(known.read); err != nil {
 		return err
 	}
-	if known.read = c.value; c.value == nil {
+	if known.read = f.value; f.value == nil {
 		known.snapshot = snapshot{}
-	} else if err := known.decode(c.value); err != nil {
-		return unsafeFile(c.file.Name(), err)
+	} else if err := known.decode(f.value); err != nil {
+		return unsafeFile(f.file.Name(), err)
 	}
 	q, at := &known.queue, s.stamp()
 	sameBoot := known.boot == at.boot
@@ -76,14 +76,14 @@ func (s *Store) change(c *lockedFile, known *cache, step func(*queue.Queue, time
 		return err
 	}
 	if !q.Expiry().After(at.now) {
-		return c.remove(durable)
+		return f.remove(durable)
 	}
 	known.stamp = at
 	known.written = known.appendTo(known.written[:0])
-	_, before, _ := decodeStamp(c.value)
+	_, before, _ := decodeStamp(f.value)
 	_, after, _ := decodeStamp(known.written)
 	if sameBoot && bytes.Equal(before, after) {
 		return nil // only the stamp would change
 	}
-	return c.write(known.written, durable || outlivesBoot(q, at.now))
+	return f.write(known.written, durable || outlivesBoot(q, at.now))
 }

@@ -15,7 +15,7 @@ func valueFile(k driver.Key) string {
 
 // Value implements queue.ValueBackend.
 func (b *backend) Value(ctx context.Context, k driver.Key) (driver.Value, error) {
-	b.sweeper.nudge(b.store)
+	b.sweeper.startIfDue(b.store)
 	v, err := b.store.readValue(ctx, valueFile(k), patience)
 	return v, classify(err)
 }

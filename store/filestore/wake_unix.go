@@ -26,23 +26,23 @@ type waker struct {
 
 func (d directory) listen(session string, l driver.Listener) (*waker, error) {
 	// A pipe with no reader would be swept up, so it gets its name once it is open.
-	draft := d.draft()
-	if err := unix.Mkfifo(draft, 0o600); err != nil {
-		return nil, &fs.PathError{Op: "mkfifo", Path: draft, Err: err}
+	temp := d.tempPath()
+	if err := unix.Mkfifo(temp, 0o600); err != nil {
+		return nil, &fs.PathError{Op: "mkfifo", Path: temp, Err: err}
 	}
-	pipe, err := os.OpenFile(draft, os.O_RDWR|unix.O_NOFOLLOW, 0)
+	pipe, err := os.OpenFile(temp, os.O_RDWR|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		return nil, errors.Join(err, os.Remove(draft))
+		return nil, errors.Join(err, os.Remove(temp))
 	}
 	w := &waker{path: d.join(session + pipeSuffix), pipe: pipe, done: make(chan struct{})}
-	// Another user may have put some other file under the draft's name.
+	// Another user may have put some other file under the temporary name.
 	if info, statErr := pipe.Stat(); statErr != nil || info.Mode().Type() != fs.ModeNamedPipe {
-		err = unsafeFile(draft, errors.New("not a named pipe"))
+		err = unsafeFile(temp, errors.New("not a named pipe"))
 	} else if err = d.share(pipe); err == nil {
-		err = os.Rename(draft, w.path)
+		err = os.Rename(temp, w.path)
 	}
 	if err != nil {
-		return nil, errors.Join(err, pipe.Close(), os.Remove(draft))
+		return nil, errors.Join(err, pipe.Close(), os.Remove(temp))
 	}
 	go func() {
 		defer close(w.done)

@@ -4,28 +4,28 @@ import (
 	"time"
 )
 
-type knownRow struct {
+type rowEntry struct {
 	row
 	expiry time.Time
 }
 
-func (b *backend) recall(name string) row {
+func (b *backend) cachedRow(name string) row {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.rows[name].row
 }
 
-// remember keeps a row that the session is likely to change again.
-func (b *backend) remember(c *change) {
+// cacheRow keeps a row that the session is likely to change again.
+func (b *backend) cacheRow(c *change) {
 	latest := c.after
 	if latest.queue == nil {
 		latest = c.before
 	}
 	b.mu.Lock()
 	if b.rows[c.name].counter <= latest.counter || c.after.queue == nil { // or else another batch was later
-		b.forget(c.name)
+		b.uncacheRow(c.name)
 		if c.own.holds || c.own.waits {
-			b.rows[c.name] = knownRow{latest, c.expiry}
+			b.rows[c.name] = rowEntry{latest, c.expiry}
 		}
 		if c.own.waits {
 			b.waiting[c.name] = true
@@ -37,8 +37,8 @@ func (b *backend) remember(c *change) {
 	}
 }
 
-// forget needs b.mu.
-func (b *backend) forget(name string) {
+// uncacheRow needs b.mu.
+func (b *backend) uncacheRow(name string) {
 	delete(b.rows, name)
 	delete(b.waiting, name)
 }

@@ -48,7 +48,7 @@ func (b *backend) commit(caller context.Context, requests []*request) {
 	byName := map[string]*change{}
 	for _, r := range requests {
 		if byName[r.Name] == nil {
-			byName[r.Name] = &change{name: r.Name, before: b.recall(r.Name)}
+			byName[r.Name] = &change{name: r.Name, before: b.cachedRow(r.Name)}
 		}
 		byName[r.Name].requests = append(byName[r.Name].requests, r)
 	}
@@ -75,7 +75,7 @@ func (b *backend) commit(caller context.Context, requests []*request) {
 		err = driver.Unavailable(caller.Err())
 	}
 	if errors.Is(err, driver.ErrUnavailable) && !errors.Is(err, driver.ErrNotSent) {
-		b.doubt()
+		b.noteUnknownOutcome()
 	}
 	for _, c := range append(t.pending, t.uncommitted...) {
 		c.fail(err)
@@ -115,7 +115,7 @@ func (t *transaction) run(ctx context.Context, conn *pgx.Conn) error {
 		}
 		if !open {
 			for _, c := range t.uncommitted {
-				t.remember(c)
+				t.cacheRow(c)
 				t.notices = append(t.notices, c.notices...)
 			}
 			t.uncommitted = nil
@@ -126,7 +126,7 @@ func (t *transaction) run(ctx context.Context, conn *pgx.Conn) error {
 
 // call tries to save the pending changes, and keeps those pending that need another try.
 func (t *transaction) call(ctx context.Context, conn *pgx.Conn, begin, locking bool, n int) error {
-	m, slack, rewrite := t.moment()
+	m, slack, rewrite := t.serverState()
 	var names, queues [][]byte
 	var expected, counters, expiries []int64
 	var fences []string
@@ -157,7 +157,7 @@ func (t *transaction) call(ctx context.Context, conn *pgx.Conn, begin, locking b
 	if err != nil || len(t.pending) == 0 {
 		return err
 	}
-	read := moment{time.UnixMicro(clock), time.UnixMicro(changed), swept}
+	read := serverState{time.UnixMicro(clock), time.UnixMicro(changed), swept}
 	t.observe(read, sent)
 
 	changes := t.pending

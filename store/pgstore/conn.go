@@ -20,7 +20,7 @@ const (
 	callTimeout = 4 * time.Second
 	// maxInFlight is how many calls carry requests at once. Renewals and upkeep each have one more.
 	maxInFlight = 2
-	// warned is the key, in a connection's custom data, of a warning that has yet to be seen to.
+	// warned is the key, in a connection's custom data, of a warning that has not been handled.
 	warned = "baton.warned"
 )
 
@@ -29,7 +29,7 @@ func (b *backend) newPool() *pgxpool.Pool {
 	given := b.store.config
 	config := given.Copy()
 	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime = maxInFlight+2, 0, 0, time.Minute
-	config.PrepareConn, config.AfterRelease = nil, func(*pgx.Conn) bool { return !b.crowded.Load() }
+	config.PrepareConn, config.AfterRelease = nil, func(*pgx.Conn) bool { return !b.nearlyFull.Load() }
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // a request that fails is sent again
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 		if given.AfterConnect != nil {
@@ -37,7 +37,7 @@ func (b *backend) newPool() *pgxpool.Pool {
 				return err
 			}
 		}
-		return b.survey(ctx, conn)
+		return b.inspectServer(ctx, conn)
 	}
 	c := config.ConnConfig
 	// A pooler might not follow statements that are prepared under a name, so only send prepares any.
@@ -54,17 +54,17 @@ func (b *backend) newPool() *pgxpool.Pool {
 	return pool
 }
 
-// survey finds whether a pooler is in between, and whether the server is short of connections.
+// inspectServer finds whether a pooler is in between, and whether the server is short of connections.
 // baton then keeps none, so that waiters cannot lock the application out.
-func (b *backend) survey(ctx context.Context, conn *pgx.Conn) error {
+func (b *backend) inspectServer(ctx context.Context, conn *pgx.Conn) error {
 	var pid int64
-	var crowded bool
+	var nearlyFull bool
 	err := conn.QueryRow(ctx, `SELECT pg_backend_pid(), sum(pg_stat_get_db_numbackends(oid)) > current_setting('max_connections')::int * 0.7
-		FROM pg_database`).Scan(&pid, &crowded)
+		FROM pg_database`).Scan(&pid, &nearlyFull)
 	if err == nil {
 		pooled := pid != int64(conn.PgConn().PID())
 		b.pooled.CompareAndSwap(false, pooled)
-		b.crowded.Store(crowded && !pooled)
+		b.nearlyFull.Store(nearlyFull && !pooled)
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func (b *backend) use(ctx context.Context, f func(context.Context, *pgx.Conn) er
 	}
 	defer conn.Release()
 	if err = f(ctx, conn.Conn()); sqlState(err) == noSuchStatement || sqlState(err) == duplicateStatement {
-		b.pooled.Store(true) // by one that survey could not see
+		b.pooled.Store(true) // by one that inspectServer could not see
 		b.pool.Reset()
 		return driver.Unavailable(err)
 	} else if err != nil && (conn.Conn().IsClosed() && !errors.Is(ctx.Err(), context.Canceled) || isStandby(err)) {
@@ -108,7 +108,7 @@ func (b *backend) send(ctx context.Context, conn *pgx.Conn, begin, commit bool, 
 	if add(&batch); commit {
 		batch.Queue("COMMIT")
 	}
-	for i := 0; i < batch.Len() && !b.pooled.Load() && !b.crowded.Load(); i++ {
+	for i := 0; i < batch.Len() && !b.pooled.Load() && !b.nearlyFull.Load(); i++ {
 		sql := batch.QueuedQueries[i].SQL
 		if _, err := conn.Prepare(ctx, sql, sql); err != nil { // once for each connection
 			return err

@@ -54,7 +54,7 @@ func isNotInstalled(err error) bool {
 	return code == "42883" || code == "42P01" || code == "3F000" // no such function, table or schema
 }
 
-// classify makes every error an outage that time can cure, but for the server's word on the
+// classify makes every error an outage that time can cure, except where the server refuses the
 // role, the database or the tables.
 func (s *Store) classify(err error) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {

@@ -48,7 +48,7 @@ func (s session) Examine(ctx context.Context) []driver.Finding {
 	judge(standbys > 0 && synchronous == "", "standbys", fmt.Sprintf("%d, and none lags unseen", standbys),
 		"a failover can lose holds, and a primary that was replaced can go on granting", "set synchronous_standby_names, or stop the old primary before a promotion")
 	judge(s.pooled.Load(), "wake-ups", "by LISTEN", fmt.Sprintf("a pooler is in between, so waiters poll every %v", pollEvery), "connect directly, for quicker hand-overs")
-	judge(s.crowded.Load(), "connections", "the server has room", "over 70% of max_connections are in use, so baton keeps none and is slow", "raise max_connections, or use a pooler")
+	judge(s.nearlyFull.Load(), "connections", "the server has room", "over 70% of max_connections are in use, so baton keeps none and is slow", "raise max_connections, or use a pooler")
 	judge(!autovacuum || oldest > 600, "vacuum", "dead rows can be removed",
 		fmt.Sprintf("autovacuum is off, or a transaction is %.0f s old, so dead rows pile up", oldest), "turn autovacuum on, and end long transactions")
 	judge(idleTimeout == "0", "stuck transactions", "ended after "+idleTimeout,

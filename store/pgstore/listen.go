@@ -14,8 +14,8 @@ import (
 const (
 	// pollEvery is a waiter's pace where no notification will wake it.
 	pollEvery = 20 * time.Millisecond
-	// quietTime is the silence after which a listener sends itself a message, and then gives up.
-	quietTime = 3 * time.Second
+	// idleTimeout is the silence after which a listener sends itself a message, and then gives up.
+	idleTimeout = 3 * time.Second
 )
 
 func channelOf(session string) string { return "baton_" + session }
@@ -42,9 +42,9 @@ func (b *backend) listen() {
 	}
 	go b.poll()
 	go func() {
-		for pause := pollEvery; b.open.Err() == nil; pause = min(2*pause, quietTime) {
+		for pause := pollEvery; b.open.Err() == nil; pause = min(2*pause, idleTimeout) {
 			// Through a pooler, notifications would reach whichever client has the server's connection next.
-			if !b.pooled.Load() && !b.crowded.Load() && b.hear() {
+			if !b.pooled.Load() && !b.nearlyFull.Load() && b.receiveNotifications() {
 				pause = pollEvery
 			}
 			resend.Sleep(b.open, pause)
@@ -52,8 +52,8 @@ func (b *backend) listen() {
 	}()
 }
 
-// hear passes on notifications until its connection fails, and reports whether any came.
-func (b *backend) hear() (heard bool) {
+// receiveNotifications passes on notifications until its connection fails, and reports whether any came.
+func (b *backend) receiveNotifications() (heard bool) {
 	ctx, cancel := context.WithTimeout(b.open, callTimeout)
 	defer cancel()
 	pooled, err := b.pool.Acquire(ctx)
@@ -62,12 +62,12 @@ func (b *backend) hear() (heard bool) {
 	}
 	conn := pooled.Hijack()
 	defer conn.Close(ctx)
-	defer b.hearing.Store(false)
+	defer b.notified.Store(false)
 	if _, err := conn.Exec(ctx, "LISTEN "+channelOf(b.id)); err != nil {
 		return false
 	}
 	for probe := true; ; {
-		ctx, cancel := context.WithTimeout(b.open, quietTime)
+		ctx, cancel := context.WithTimeout(b.open, idleTimeout)
 		if probe {
 			_, err = conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'off', true), pg_notify($1, '')", channelOf(b.id))
 		}
@@ -79,7 +79,7 @@ func (b *backend) hear() (heard bool) {
 		case waitErr != nil:
 			probe = true
 			continue
-		case !b.hearing.Swap(true):
+		case !b.notified.Swap(true):
 			b.listener.CheckAll() // for what was missed
 		}
 		// Any role can send a message, so it only makes the client ask.
@@ -94,7 +94,7 @@ func (b *backend) poll() {
 	query := b.store.names.Replace(`SELECT queue FROM {locks} WHERE name = ANY ($1::bytea[])`)
 	var known map[string]bool // the holders that the last poll found
 	for pause := pollEvery; resend.Sleep(b.open, pause); {
-		if pause = pollEvery; b.hearing.Load() || b.crowded.Load() {
+		if pause = pollEvery; b.notified.Load() || b.nearlyFull.Load() {
 			pause = driver.Heartbeat / 4
 			continue
 		}

@@ -36,8 +36,8 @@ func (r row) decode() (q queue.Queue, err error) {
 	return q, nil
 }
 
-// A moment is what the session knows of the server when it works out a change.
-type moment struct {
+// A serverState is what the session knows of the server when it works out a change.
+type serverState struct {
 	now     time.Time // no later than the server's clock
 	changed time.Time // when a failover or a restore was first seen
 	swept   int64
@@ -45,10 +45,10 @@ type moment struct {
 
 // first is the least number that may be drawn. Following the clock keeps fences rising where
 // a failover has lost the counters.
-func (m *moment) first() int64 { return max(m.now.UnixMicro(), m.swept+1) }
+func (m *serverState) first() int64 { return max(m.now.UnixMicro(), m.swept+1) }
 
 // pause lets a hold run out that the server may have forgotten. It probably had the claim's terms.
-func (m *moment) pause(c *driver.Claim) time.Duration {
+func (m *serverState) pause(c *driver.Claim) time.Duration {
 	return min(max(c.Life, c.MinHold, driver.DefaultLease), driver.MaxPause) - max(m.now.Sub(m.changed), 0)
 }
 
@@ -74,7 +74,7 @@ type claims struct{ holds, waits bool }
 
 // plan applies the requests to c.before, and sets their replies. It does no I/O. With rewrite,
 // a row that stays the same is saved too.
-func (c *change) plan(m *moment, session string, rewrite bool) error {
+func (c *change) plan(m *serverState, session string, rewrite bool) error {
 	q, err := c.before.decode()
 	if err != nil {
 		return err

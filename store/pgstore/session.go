@@ -64,22 +64,22 @@ type backend struct {
 	shut     context.CancelFunc
 	pool     *pgxpool.Pool
 
-	used, listening, hearing atomic.Bool
-	pooled, crowded          atomic.Bool // see survey
-	sweeps                   atomic.Int64
+	used, listening, notified atomic.Bool
+	pooled, nearlyFull        atomic.Bool // see inspectServer
+	sweeps                    atomic.Int64
 
-	mu        sync.Mutex
-	rows      map[string]knownRow // in which the session has claims
-	waiting   map[string]bool     // the names of those in which it has waiters
-	reading   moment
-	readAt    time.Time // the server's clock had passed reading.now by then
-	roundTrip time.Duration
-	doubted   time.Time // when a commit last had an unknown outcome
+	mu               sync.Mutex
+	rows             map[string]rowEntry // in which the session has claims
+	waiting          map[string]bool     // the names of those in which it has waiters
+	reading          serverState
+	readAt           time.Time // the server's clock had passed reading.now by then
+	roundTrip        time.Duration
+	unknownOutcomeAt time.Time // when a commit last had an unknown outcome
 }
 
 // Open implements driver.Store.
 func (s *Store) Open(l driver.Listener) driver.Session {
-	b := &backend{store: s, id: strings.ToLower(rand.Text()[:16]), listener: l, rows: map[string]knownRow{}, waiting: map[string]bool{}}
+	b := &backend{store: s, id: strings.ToLower(rand.Text()[:16]), listener: l, rows: map[string]rowEntry{}, waiting: map[string]bool{}}
 	b.saveSQL = s.names.Replace(`SELECT * FROM {save}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`)
 	b.open, b.shut = context.WithCancel(context.Background())
 	b.pool = b.newPool()
@@ -87,21 +87,21 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 		config := groupcommit.Config[*request]{
 			Commit: b.commit, MaxBatch: maxBatch, Room: groupcommit.UpTo(inFlight), Interruptible: true, Closed: b.open.Done(),
 		}
-		return queue.NewSession(b.id, lane{b, groupcommit.New(config)})
+		return queue.NewSession(b.id, batchedBackend{b, groupcommit.New(config)})
 	}
 	return session{open(maxInFlight), b, open(1)}
 }
 
-// A lane implements queue.Backend.
-type lane struct {
+// A batchedBackend implements queue.Backend.
+type batchedBackend struct {
 	*backend
 	committer *groupcommit.Committer[*request]
 }
 
-func (l lane) Probe(context.Context) { l.listen() }
-func (lane) Close() error            { return nil }
+func (l batchedBackend) Probe(context.Context) { l.listen() }
+func (batchedBackend) Close() error            { return nil }
 
-func (l lane) Update(ctx context.Context, requests []queue.Request) []queue.Reply {
+func (l batchedBackend) Update(ctx context.Context, requests []queue.Request) []queue.Reply {
 	items, replies := make([]*request, len(requests)), make([]queue.Reply, len(requests))
 	for i, r := range requests {
 		items[i] = &request{Request: r}
@@ -149,8 +149,8 @@ func (b *backend) Names(ctx context.Context, prefix string) iter.Seq2[string, er
 	}
 }
 
-func (b *backend) doubt() {
+func (b *backend) noteUnknownOutcome() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.doubted = time.Now()
+	b.unknownOutcomeAt = time.Now()
 }

@@ -17,9 +17,9 @@ const (
 	sweepLimit = 10_000
 )
 
-// keepHouse runs from the first answer until Close. It rests while the session is idle and
+// runSweeps runs from the first answer until Close. It rests while the session is idle and
 // what it wrote has gone.
-func (b *backend) keepHouse() {
+func (b *backend) runSweeps() {
 	ticker := time.NewTicker(sweepEvery)
 	defer ticker.Stop()
 	for {
@@ -32,11 +32,11 @@ func (b *backend) keepHouse() {
 		now, busy := b.estimate(time.Now()), len(b.rows) > 0 || time.Since(b.readAt) < 2*driver.WatchLife
 		for name, r := range b.rows {
 			if r.expiry.Before(now) {
-				b.forget(name)
+				b.uncacheRow(name)
 			}
 		}
 		b.mu.Unlock()
-		if busy && (!b.crowded.Load() || mathrand.IntN(10) == 0) {
+		if busy && (!b.nearlyFull.Load() || mathrand.IntN(10) == 0) {
 			b.sweep(b.open)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // Value implements queue.ValueBackend. Asking for the log's position fails on a standby, which may lag.
-func (l lane) Value(ctx context.Context, k driver.Key) (driver.Value, error) {
+func (l batchedBackend) Value(ctx context.Context, k driver.Key) (driver.Value, error) {
 	query := l.store.names.Replace(`SELECT (SELECT value FROM {values} WHERE name = $1 AND kind = $2
 		AND expires > extract(epoch FROM clock_timestamp()) * 1000000), pg_current_wal_lsn()::text`)
 	var encoded []byte
@@ -41,7 +41,7 @@ func (b *backend) queueWrites(batch *pgx.Batch, c *change) {
 
 // Watch leaves a session to poll that no notification reaches.
 func (s session) Watch(ctx context.Context, k driver.Key) (driver.Watch, error) {
-	if s.listen(); !s.hearing.Load() {
+	if s.listen(); !s.notified.Load() {
 		return driver.Watch{}, nil
 	}
 	return s.Session.Watch(ctx, k)

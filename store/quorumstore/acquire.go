@@ -57,7 +57,7 @@ func (s *session) try(ctx context.Context, c driver.Claim) (driver.Status, error
 			return status, nil
 		}
 		select {
-		case <-time.After(rand.N(min(max(time.Since(start), minRetry)<<(revotes+1), silence))):
+		case <-time.After(rand.N(min(max(time.Since(start), minRetry)<<(revotes+1), slowAfter))):
 		case <-ctx.Done():
 			return status, nil
 		}
@@ -88,7 +88,7 @@ func (s *session) attempt(ctx context.Context, c driver.Claim, w *waiter, member
 			case granted(v) || v.value.Ticket != 0:
 				v.undo(c)
 			case w == nil && err == nil && errors.Is(v.err, driver.ErrUnavailable):
-				v.spoil(c) // no Release follows a refused try
+				v.undoLater(c) // no Release follows a refused try
 			}
 		})
 	}
@@ -104,7 +104,7 @@ func (s *session) awaitUndo(ctx context.Context, c driver.Claim, heard votes[dri
 			select {
 			case <-done:
 			case <-ctx.Done():
-			case <-time.After(silence):
+			case <-time.After(slowAfter):
 			}
 		}
 	}
@@ -118,7 +118,7 @@ func (s *session) ask(ctx context.Context, c driver.Claim, w *waiter, members []
 	}
 	if len(members) == 1 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, silence)
+		ctx, cancel = context.WithTimeout(ctx, slowAfter)
 		defer cancel()
 	}
 	return poll(ctx, s, members, c.ID,

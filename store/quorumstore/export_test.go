@@ -12,7 +12,7 @@ func Remembered(of driver.Session) int {
 	n := len(s.waiters) + len(s.waiting)
 	for _, m := range s.members {
 		m.mu.Lock()
-		n += len(m.chains) + m.backlog.Len() + len(m.spoiled)
+		n += len(m.lastCalls) + m.backlog.Len() + len(m.undoPending)
 		m.mu.Unlock()
 	}
 	return n

@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	// silence is how long a server may owe an answer before it is left out.
-	silence = 250 * time.Millisecond
+	// slowAfter is how long a server may owe an answer before it is left out.
+	slowAfter = 250 * time.Millisecond
 	// recoveryPoll is the pace at which a server that has failed is tried.
 	recoveryPoll = 200 * time.Millisecond
 	// maxBacklog bounds the releases kept for a server that is down. The first
 	// are kept, since those are the claims that it can have.
 	maxBacklog = 1024
-	// spoiledFor is far longer than a request can be on its way.
-	spoiledFor = 15 * time.Minute
+	// undoPendingFor is far longer than a request can be on its way.
+	undoPendingFor = 15 * time.Minute
 )
 
 // A member is one server, as one session knows it.
@@ -33,15 +33,15 @@ type member struct {
 	// backlog has the releases that the server missed.
 	backlog *release.Retrier
 
-	mu       sync.Mutex
-	chains   map[string]chan struct{} // by claim id: closed when its last call ends
-	inFlight int
-	heard    time.Time     // of its last answer, or when it last began to owe one
-	took     time.Duration // for that answer
-	down     bool          // recover is running
-	failedAt time.Time
-	shunned  time.Time            // until when it grants nothing
-	spoiled  map[string]time.Time // by claim id: an undo may still be on its way
+	mu          sync.Mutex
+	lastCalls   map[string]chan struct{} // by claim id: closed when its last call ends
+	inFlight    int
+	answeredAt  time.Time     // of its last answer, or when it last began to owe one
+	took        time.Duration // for that answer
+	down        bool          // recover is running
+	failedAt    time.Time
+	pausedUntil time.Time            // until when it grants nothing
+	undoPending map[string]time.Time // by claim id: an undo may still be on its way
 }
 
 // after runs call on another goroutine, once the earlier calls for the claim have
@@ -49,8 +49,8 @@ type member struct {
 func (m *member) after(id string, call func()) {
 	done := make(chan struct{})
 	m.mu.Lock()
-	earlier := m.chains[id]
-	m.chains[id] = done
+	earlier := m.lastCalls[id]
+	m.lastCalls[id] = done
 	m.mu.Unlock()
 	go func() {
 		if earlier != nil {
@@ -58,8 +58,8 @@ func (m *member) after(id string, call func()) {
 		}
 		call()
 		m.mu.Lock()
-		if m.chains[id] == done {
-			delete(m.chains, id)
+		if m.lastCalls[id] == done {
+			delete(m.lastCalls, id)
 		}
 		m.mu.Unlock()
 		close(done)
@@ -71,7 +71,7 @@ func (m *member) do(request func() error) error {
 	sent := time.Now()
 	m.mu.Lock()
 	if m.inFlight++; m.inFlight == 1 {
-		m.heard = sent
+		m.answeredAt = sent
 	}
 	m.mu.Unlock()
 
@@ -84,7 +84,7 @@ func (m *member) do(request func() error) error {
 		m.failedAt = now
 		m.markDown()
 	} else {
-		m.heard, m.took = now, now.Sub(sent)
+		m.answeredAt, m.took = now, now.Sub(sent)
 	}
 	return err
 }
@@ -108,7 +108,7 @@ func (m *member) recover() {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.down, m.heard = false, time.Now()
+	m.down, m.answeredAt = false, time.Now()
 }
 
 // releaseIfUp spares a server that is down the backlog's requests.
@@ -123,7 +123,7 @@ func (m *member) releaseIfUp(ctx context.Context, c driver.Claim, how driver.Lea
 func (m *member) responsive() (ok bool, took time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.inFlight > 0 && time.Since(m.heard) > silence {
+	if m.inFlight > 0 && time.Since(m.answeredAt) > slowAfter {
 		m.markDown()
 	}
 	return !m.down, m.took
@@ -132,14 +132,14 @@ func (m *member) responsive() (ok bool, took time.Duration) {
 func (m *member) granting() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.shunned.IsZero() || time.Now().After(m.shunned)
+	return m.pausedUntil.IsZero() || time.Now().After(m.pausedUntil)
 }
 
-var errSpoiled = errors.New("an earlier attempt could not be undone there")
+var errUndoPending = errors.New("an earlier attempt could not be undone there")
 
 func (m *member) acquire(c driver.Claim, queue bool) (status driver.Status, err error) {
-	if m.isSpoiled(c.ID) {
-		return status, errSpoiled
+	if m.hasUndoPending(c.ID) {
+		return status, errUndoPending
 	}
 	err = m.do(func() (err error) {
 		status, err = m.Vote(context.Background(), c, queue)
@@ -151,7 +151,7 @@ func (m *member) acquire(c driver.Claim, queue bool) (status driver.Status, err 
 	}
 	if pause > 0 {
 		m.mu.Lock()
-		m.shunned = time.Now().Add(pause)
+		m.pausedUntil = time.Now().Add(pause)
 		m.mu.Unlock()
 	}
 	return status, err
@@ -183,24 +183,24 @@ func (m *member) releaseLater(c driver.Claim, how driver.Leave) {
 func (m *member) undo(c driver.Claim) {
 	err := m.do(func() error { return m.Release(context.Background(), c, driver.Leave{Unused: true}) })
 	if errors.Is(err, driver.ErrUnavailable) {
-		m.spoil(c)
+		m.undoLater(c)
 	}
 }
 
-// spoil takes an attempt back whenever the server can be reached. That would also
+// undoLater takes an attempt back whenever the server can be reached. That would also
 // take back a later attempt, so the claim never counts on this server again.
-func (m *member) spoil(c driver.Claim) {
+func (m *member) undoLater(c driver.Claim) {
 	m.releaseLater(c, driver.Leave{Unused: true})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.spoiled, func(_ string, at time.Time) bool { return time.Since(at) > spoiledFor })
-	m.spoiled[c.ID] = time.Now()
+	maps.DeleteFunc(m.undoPending, func(_ string, at time.Time) bool { return time.Since(at) > undoPendingFor })
+	m.undoPending[c.ID] = time.Now()
 }
 
-func (m *member) isSpoiled(id string) bool {
+func (m *member) hasUndoPending(id string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	_, spoiled := m.spoiled[id]
+	_, spoiled := m.undoPending[id]
 	return spoiled
 }
 
@@ -208,7 +208,7 @@ func (m *member) isSpoiled(id string) bool {
 // claim's earlier calls until ctx ends.
 func (m *member) settled(ctx context.Context, id string) bool {
 	m.mu.Lock()
-	earlier := m.chains[id]
+	earlier := m.lastCalls[id]
 	m.mu.Unlock()
 	if earlier != nil {
 		select {
@@ -217,7 +217,7 @@ func (m *member) settled(ctx context.Context, id string) bool {
 			return false
 		}
 	}
-	return !m.isSpoiled(id)
+	return !m.hasUndoPending(id)
 }
 
 func (m *member) setFence(c driver.Claim) error {
@@ -227,5 +227,5 @@ func (m *member) setFence(c driver.Claim) error {
 func (m *member) owesAnswers() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return !m.down && len(m.chains) > 0
+	return !m.down && len(m.lastCalls) > 0
 }

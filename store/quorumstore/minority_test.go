@@ -30,7 +30,7 @@ func wantBusy(t *testing.T, c *client, name string) {
 	}
 }
 
-// wait returns once c is in line for name. The result gives its hold.
+// wait returns once c is in the queue for name. The result gives its hold.
 func wait(t *testing.T, c *client, name string) func() *baton.Hold {
 	var h *baton.Hold
 	done := make(chan error, 1)
@@ -232,7 +232,7 @@ func TestSecondWaiterIsToldThatThereIsNoMajority(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		_, err := c.Lock(ctx, name)
 		if !errors.Is(err, baton.ErrUnavailable) || ctx.Err() != nil {
-			t.Errorf("%s: got %v, want ErrUnavailable without a wait in line", name, err)
+			t.Errorf("%s: got %v, want ErrUnavailable without a wait in the queue", name, err)
 		}
 		cancel()
 	}

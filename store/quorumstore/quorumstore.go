@@ -88,7 +88,7 @@ func newStore(servers []server) (*Store, error) {
 	if len(servers) < 3 {
 		return nil, fmt.Errorf("quorumstore: a quorum needs three or more servers, and has %d", len(servers))
 	}
-	// One order makes all clients prefer the same server for their turns.
+	// One order makes all clients queue on the same server.
 	slices.SortFunc(servers, func(a, b server) int { return strings.Compare(strings.ToLower(a.addr), strings.ToLower(b.addr)) })
 	for i, s := range servers[1:] {
 		if strings.EqualFold(s.addr, servers[i].addr) {

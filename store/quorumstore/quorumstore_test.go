@@ -61,14 +61,14 @@ func conform(t *testing.T, servers []*testenv.Redis, url string) {
 			// The servers cannot all lose it at one instant, and meanwhile a renewal or a
 			// late request would put it back. So each also bars the claim's id.
 			lock, queue := prefixOf(s)+name, prefixOf(s)+"\xffq"+name
-			barred := redis.Z{Score: -float64(time.Now().Add(time.Hour).UnixMilli())}
+			tombstone := redis.Z{Score: -float64(time.Now().Add(time.Hour).UnixMilli())}
 			for _, server := range servers {
 				if token := tokenAt(server, lock); token != "" {
-					barred.Member = token
+					tombstone.Member = token
 				}
 			}
 			for _, server := range servers {
-				must(t, server.Client().ZAdd(t.Context(), queue, barred).Err())
+				must(t, server.Client().ZAdd(t.Context(), queue, tombstone).Err())
 				must(t, server.Client().Del(t.Context(), lock).Err())
 			}
 		},

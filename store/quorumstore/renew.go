@@ -34,7 +34,7 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 			continue
 		}
 		if r.Until, r.Err = s.tally(heard, i); !errors.Is(r.Err, driver.ErrLost) {
-			s.spread(heard, i)
+			s.repair(heard, i)
 		}
 		if errors.Is(r.Err, errUndecided) {
 			r.Err = noMajority(ctx, s, heard)
@@ -45,7 +45,7 @@ func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 // renew renews a copy of the batch. A claim that an undo may yet take off this
 // server gets no vote from it.
 func (m *member) renew(batch []driver.Renewal) ([]driver.Renewal, error) {
-	ctx, cancel := context.WithTimeout(m.open, silence)
+	ctx, cancel := context.WithTimeout(m.open, slowAfter)
 	defer cancel()
 	var unsettled []int
 	for i := range batch {
@@ -63,7 +63,7 @@ func (m *member) renew(batch []driver.Renewal) ([]driver.Renewal, error) {
 	})
 	for _, i := range unsettled {
 		if own[i].Err == nil {
-			own[i].Err = errSpoiled
+			own[i].Err = errUndoPending
 		}
 	}
 	return own, err
@@ -94,9 +94,9 @@ func (s *session) tally(heard renewals, i int) (time.Time, error) {
 	return time.Time{}, errUndecided
 }
 
-// spread puts a hold on the servers that lack it. One that was granted by a bare
+// repair puts a hold on the servers that lack it. One that was granted by a bare
 // majority would otherwise end with the first of them to fail.
-func (s *session) spread(heard renewals, i int) {
+func (s *session) repair(heard renewals, i int) {
 	kept := slices.IndexFunc(heard, func(v *vote[[]driver.Renewal]) bool { return v.value[i].Err == nil })
 	if kept < 0 {
 		return

@@ -29,8 +29,8 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	se := &session{majority: len(s.servers)/2 + 1, shut: shut, waiters: map[string]*waiter{}, waiting: map[string]int{}}
 	for _, server := range s.servers {
 		m := &member{
-			Voter: server.store.Open(advice{l}).(quorum.Voter), addr: server.addr, open: open,
-			chains: map[string]chan struct{}{}, spoiled: map[string]time.Time{},
+			Voter: server.store.Open(checkOnlyListener{l}).(quorum.Voter), addr: server.addr, open: open,
+			lastCalls: map[string]chan struct{}{}, undoPending: map[string]time.Time{},
 		}
 		m.backlog = release.New(m.releaseIfUp)
 		se.members = append(se.members, m)
@@ -38,10 +38,10 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	return se
 }
 
-// advice passes on one server's word, which is never a grant by itself.
-type advice struct{ driver.Listener }
+// checkOnlyListener turns one server's grant into a Check, since only a majority can grant.
+type checkOnlyListener struct{ driver.Listener }
 
-func (a advice) Granted(id string, _ int64, _ time.Duration) { a.Check(id) }
+func (a checkOnlyListener) Granted(id string, _ int64, _ time.Duration) { a.Check(id) }
 
 // spare is how many servers a claim can do without.
 func (s *session) spare() int { return len(s.members) - s.majority }
@@ -96,7 +96,7 @@ func (s *session) Probe(ctx context.Context) {
 // Close lets the requests that a majority did not wait for reach their servers.
 func (s *session) Close() (err error) {
 	for _, m := range s.members {
-		for end := time.Now().Add(silence); m.owesAnswers() && time.Now().Before(end); {
+		for end := time.Now().Add(slowAfter); m.owesAnswers() && time.Now().Before(end); {
 			time.Sleep(time.Millisecond)
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// courtesy is how long a decision waits for a server that is about as fast as
+// stragglerWait is how long a decision waits for a server that is about as fast as
 // the others. A claim that every server has is the cheapest to keep.
-const courtesy = 2 * time.Millisecond
+const stragglerWait = 2 * time.Millisecond
 
 // A vote is one server's answer. It can be read once poll has returned it as
 // heard, or by a later call for the same claim and server.
@@ -93,14 +93,14 @@ func poll[T any](ctx context.Context, s *session, members []*member, id string,
 		case decided(heard):
 			if !slices.ContainsFunc(all, func(v *vote[T]) bool {
 				ok, took := v.responsive()
-				return !slices.Contains(heard, v) && ok && took < elapsed+courtesy
+				return !slices.Contains(heard, v) && ok && took < elapsed+stragglerWait
 			}) {
 				return all, heard
 			}
-			settled, patience = true, time.After(courtesy)
+			settled, patience = true, time.After(stragglerWait)
 		case patience == nil && heard.answered() >= min(s.majority, len(members)):
 			// The one that decides may need a connection and the script first.
-			patience = time.After(max(silence, 3*elapsed))
+			patience = time.After(max(slowAfter, 3*elapsed))
 		}
 	}
 	return all, heard

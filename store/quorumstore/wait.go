@@ -11,26 +11,26 @@ import (
 
 // Queues on several servers would deadlock, so a claim tries them all and undoes
 // what falls short. To keep waiters from splitting the vote, they also queue on
-// one server, the first that works, and take turns there. That only saves time:
+// one server, the first that works, and only the head of that queue tries. That only saves time:
 // a claim holds when a majority has granted it, and not otherwise.
 const (
 	minRetry = 500 * time.Microsecond
 	maxRetry = 100 * time.Millisecond
-	// maxSplits is how many failed attempts a claim keeps its turn through. Clients
-	// that disagree on the first server could each have a turn, and a holder may
+	// maxSplits is how many failed attempts a claim stays at the head through. Clients
+	// that disagree on the first server could each be at a head, and a holder may
 	// want that server too.
 	maxSplits = 6
-	// turnTicket puts a claim first in its client's line, where it is polled.
-	turnTicket = -1
+	// headTicket puts a claim first in its client's wait list, where it is polled.
+	headTicket = -1
 )
 
 // A waiter is a claim between two attempts. Only its own Acquire changes it.
 type waiter struct {
-	at       *member // where it queues, or has its turn
-	attempts int     // since it got its turn
-	// aside keeps it out of every queue until it sees a holder. Queues on several
-	// servers would otherwise pass their turns on for ever, and never free a majority.
-	aside bool
+	at       *member // the server where it queues, or is at the head
+	attempts int     // since it came to the head
+	// unqueued keeps it out of every queue until it sees a holder. Queues on several
+	// servers would otherwise keep granting their next waiters, and never free a majority.
+	unqueued bool
 }
 
 // waiter returns the claim's waiter, placed on the first server that works, and
@@ -45,7 +45,7 @@ func (s *session) waiter(c driver.Claim, members []*member) (w *waiter, joins bo
 	s.mu.Unlock()
 
 	var first *member
-	if !w.aside {
+	if !w.unqueued {
 		first = members[max(slices.IndexFunc(members, (*member).granting), 0)]
 	}
 	if former := w.at; former != nil && former != first {
@@ -68,9 +68,9 @@ func (s *session) stopWaiting(c driver.Claim) {
 }
 
 // refusal explains an attempt that fell short, and says on which server the claim
-// keeps its place or its turn.
+// keeps its place.
 func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Status]) (status driver.Status, keep *member, err error) {
-	if heard.errors(driver.ErrLost)+heard.errors(errSpoiled) > 0 {
+	if heard.errors(driver.ErrLost)+heard.errors(errUndoPending) > 0 {
 		return status, nil, driver.ErrLost // under a new id it can use every server again
 	}
 	if heard.count(succeeded) < s.majority {
@@ -84,7 +84,7 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 		if v.value.Pause > 0 && (status.Pause == 0 || v.value.Pause < status.Pause) {
 			status.Pause, status.PauseReason = v.value.Pause, v.addr+": "+v.value.PauseReason
 		}
-		if busy(v) && seats(heard, v.value.Holders) > seats(heard, status.Holders) {
+		if busy(v) && refusalsFor(heard, v.value.Holders) > refusalsFor(heard, status.Holders) {
 			status.Holders = v.value.Holders
 		}
 	}
@@ -107,17 +107,17 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 	held := s.held(heard, status.Holders)
 	switch {
 	case own == nil || !granted(own):
-		w.aside = w.aside && !held
+		w.unqueued = w.unqueued && !held
 	case w.attempts%maxSplits == 0:
-		w.aside = !held
+		w.unqueued = !held
 	default:
-		keep, status.Ticket = own.member, turnTicket
+		keep, status.Ticket = own.member, headTicket
 	}
 	return status, keep, nil
 }
 
-// seats counts the servers that refused because of the first of holders.
-func seats(heard votes[driver.Status], holders []driver.Entry) int {
+// refusalsFor counts the servers that refused because of the first of holders.
+func refusalsFor(heard votes[driver.Status], holders []driver.Entry) int {
 	return heard.count(func(v *ballot) bool {
 		return busy(v) && len(holders) > 0 && len(v.value.Holders) > 0 && v.value.Holders[0].ID == holders[0].ID
 	})
@@ -125,5 +125,5 @@ func seats(heard votes[driver.Status], holders []driver.Entry) int {
 
 // held reports whether the first of holders was seen on a majority.
 func (s *session) held(heard votes[driver.Status], holders []driver.Entry) bool {
-	return seats(heard, holders) >= s.majority
+	return refusalsFor(heard, holders) >= s.majority
 }

@@ -21,11 +21,11 @@ type checks struct {
 	newSlot      bool // the node did not have it when it was observed
 
 	// Set by verify. Either makes the next request observe the server first.
-	outdated       error // the view no longer described the server
+	outdated       error // the snapshot no longer described the server
 	unacknowledged error // too few replicas have the changes
 }
 
-func (n *node) checksFor(ctx context.Context, ops []*op, v *view, verdict *guard.Verdict) (c checks) {
+func (n *node) checksFor(ctx context.Context, ops []*op, v *snapshot, verdict *guard.Verdict) (c checks) {
 	var writes, acquires, needed bool
 	for _, o := range ops {
 		writes, acquires = writes || o.action != inspect, acquires || o.action.acquires() || o.action == pass
@@ -59,7 +59,7 @@ func (c *checks) appendTo(cmds []redis.Cmder) []redis.Cmder {
 	return cmds
 }
 
-func (c *checks) verify(s *session, v *view, verdict *guard.Verdict) {
+func (c *checks) verify(s *session, v *snapshot, verdict *guard.Verdict) {
 	if c.newSlot || c.state != nil && !strings.HasPrefix(c.state.Val(), v.revision) || c.stats != nil && v.hasEvicted(info(c.stats.Val())) {
 		c.outdated = errOutdated
 	}
@@ -82,7 +82,7 @@ func checkAcks(acks *redis.IntCmd, want int, supervised bool) error {
 		return driver.Unavailable(err)
 	case got < int64(want):
 		err = fmt.Errorf("%w: %d of %d replicas acknowledged in time", driver.ErrUnavailable, got, want)
-		return pick[error](supervised, undecided{err}, err) // the guard soon does without a stalled one
+		return pick[error](supervised, transient{err}, err) // the guard soon does without a stalled one
 	}
 	return nil
 }
@@ -109,7 +109,7 @@ func (o *op) judge(c *checks) {
 	case v.Stop != nil && errors.Is(v.Stop, driver.ErrUnsafe):
 		o.err = pick(o.action.releases(), nil, v.Stop) // nothing can have been granted, but let go all the same
 	case v.Stop != nil:
-		o.err = undecided{v.Stop}
+		o.err = transient{v.Stop}
 	case refused && v.Unsafe != nil:
 		o.err = v.Unsafe
 	case !refused:

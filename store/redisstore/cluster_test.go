@@ -22,11 +22,11 @@ func clusterShard(t *testing.T, replicas int) shard {
 	primary := c.Primary(slot)
 	return shard{
 		Deployment: &c.Deployment, url: c.URL(), primary: primary,
-		own:        func() redis.UniversalClient { return redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()}) },
-		failOver:   func() { c.Failover(slot) },
-		failFast:   c.FailFast,
-		awaitOther: func() { c.AwaitFailover(slot, primary) },
-		barred:     [2]string{"cluster-replica-no-failover", "yes"},
+		own:          func() redis.UniversalClient { return redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()}) },
+		failOver:     func() { c.Failover(slot) },
+		failFast:     c.FailFast,
+		awaitOther:   func() { c.AwaitFailover(slot, primary) },
+		neverPromote: [2]string{"cluster-replica-no-failover", "yes"},
 	}
 }
 
@@ -49,7 +49,7 @@ func TestClusterTakesBracesAndListsEveryShard(t *testing.T) {
 	slices.Sort(names)
 	for _, prefix := range []string{"baton:", "{app}:", "app}:"} {
 		holder, rival := connect(t, c.URL(), redisstore.Prefix(prefix)), connect(t, c.URL(), redisstore.Prefix(prefix))
-		o := newWitness(t)
+		o := newExclusionChecker(t)
 		for _, name := range names {
 			h := o.lock(holder, name)
 			next := o.await(rival, name)
@@ -110,7 +110,7 @@ func TestClusterDeposedPrimary(t *testing.T) {
 func TestClusterNodeRestartedEmpty(t *testing.T) {
 	t.Parallel()
 	c := testenv.StartCluster(t, 3, 0)
-	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), newWitness(t)
+	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), newExclusionChecker(t)
 	var holds []*baton.Hold
 	for i := range 12 {
 		holds = append(holds, o.lock(holder, fmt.Sprint(i)))
@@ -127,7 +127,7 @@ func TestClusterNodeRestartedEmpty(t *testing.T) {
 func TestClusterDeadNodeCostsNoHoldsOnTheOthers(t *testing.T) {
 	t.Parallel()
 	c := testenv.StartCluster(t, 3, 0, "--cluster-require-full-coverage", "no")
-	client, o := connect(t, c.URL()), newWitness(t)
+	client, o := connect(t, c.URL()), newExclusionChecker(t)
 	var holds []*baton.Hold
 	for _, name := range clusterNames {
 		holds = append(holds, o.lock(client, name))
@@ -143,7 +143,7 @@ func TestClusterDeadNodeCostsNoHoldsOnTheOthers(t *testing.T) {
 func TestClusterSlotMovedWhileHeldAndAwaited(t *testing.T) {
 	t.Parallel()
 	c := testenv.StartCluster(t, 3, 1)
-	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), newWitness(t)
+	holder, rival, o := connect(t, c.URL()), connect(t, c.URL()), newExclusionChecker(t)
 	slot := c.Slot("x")
 	h := o.lock(holder, "{x}a")
 	next := o.await(rival, "{x}a")

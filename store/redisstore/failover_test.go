@@ -21,22 +21,22 @@ const password = "s3cret"
 
 var authArgs = []string{"--requirepass", password, "--masterauth", password}
 
-// A witness sees every grant, and fails the test if an earlier hold on that
+// An exclusionChecker sees every grant, and fails the test if an earlier hold on that
 // name is still live or has no lower fence.
-type witness struct {
+type exclusionChecker struct {
 	t       *testing.T
 	running sync.WaitGroup
 	mu      sync.Mutex
 	last    map[string]*baton.Hold
 }
 
-func newWitness(t *testing.T) *witness {
-	o := &witness{t: t, last: map[string]*baton.Hold{}}
+func newExclusionChecker(t *testing.T) *exclusionChecker {
+	o := &exclusionChecker{t: t, last: map[string]*baton.Hold{}}
 	t.Cleanup(o.running.Wait)
 	return o
 }
 
-func (o *witness) saw(name string, h *baton.Hold) {
+func (o *exclusionChecker) saw(name string, h *baton.Hold) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if last := o.last[name]; last != nil && h.Context().Err() == nil {
@@ -50,8 +50,8 @@ func (o *witness) saw(name string, h *baton.Hold) {
 	o.last[name] = h
 }
 
-// acquire waits through outages, which Lock reports unless it is already in line.
-func (o *witness) acquire(c *baton.Client, name string) (*baton.Hold, error) {
+// acquire waits through outages, which Lock reports unless it is already in the queue.
+func (o *exclusionChecker) acquire(c *baton.Client, name string) (*baton.Hold, error) {
 	for end := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		h, err := c.Lock(o.t.Context(), name, baton.Wait(patience))
 		if err == nil {
@@ -63,7 +63,7 @@ func (o *witness) acquire(c *baton.Client, name string) (*baton.Hold, error) {
 	}
 }
 
-func (o *witness) lock(c *baton.Client, name string) *baton.Hold {
+func (o *exclusionChecker) lock(c *baton.Client, name string) *baton.Hold {
 	o.t.Helper()
 	h, err := o.acquire(c, name)
 	must(o.t, err)
@@ -75,8 +75,8 @@ type grant struct {
 	err  error
 }
 
-// await returns once c is in line for name.
-func (o *witness) await(c *baton.Client, name string) <-chan grant {
+// await returns once c is in the queue for name.
+func (o *exclusionChecker) await(c *baton.Client, name string) <-chan grant {
 	o.t.Helper()
 	next := make(chan grant, 1)
 	o.running.Go(func() {
@@ -90,7 +90,7 @@ func (o *witness) await(c *baton.Client, name string) <-chan grant {
 	return next
 }
 
-func (o *witness) granted(next <-chan grant) *baton.Hold {
+func (o *exclusionChecker) granted(next <-chan grant) *baton.Hold {
 	o.t.Helper()
 	g := <-next
 	must(o.t, g.err)
@@ -98,7 +98,7 @@ func (o *witness) granted(next <-chan grant) *baton.Hold {
 }
 
 // churn has the clients take turns on name until the test ends.
-func (o *witness) churn(name string, clients ...*baton.Client) {
+func (o *exclusionChecker) churn(name string, clients ...*baton.Client) {
 	for _, c := range clients {
 		o.running.Go(func() {
 			for o.t.Context().Err() == nil {
@@ -124,7 +124,7 @@ func wantKept(t *testing.T, holds ...*baton.Hold) {
 
 func cycle(t *testing.T, c *baton.Client, name string) {
 	t.Helper()
-	must(t, newWitness(t).lock(c, name).Unlock(t.Context()))
+	must(t, newExclusionChecker(t).lock(c, name).Unlock(t.Context()))
 }
 
 func connectOwn(t *testing.T, rdb redis.UniversalClient, opts ...redisstore.Option) *baton.Client {
@@ -147,21 +147,21 @@ func waitStats(t *testing.T, server *testenv.Redis) string {
 // start with "{x}".
 type shard struct {
 	*testenv.Deployment
-	url        string
-	own        func() redis.UniversalClient
-	primary    *testenv.Node
-	failOver   func()
-	failFast   func() // precedes a fault that the servers must notice
-	awaitOther func()
-	barred     [2]string // the setting that keeps a replica from being promoted
+	url          string
+	own          func() redis.UniversalClient
+	primary      *testenv.Node
+	failOver     func()
+	failFast     func() // precedes a fault that the servers must notice
+	awaitOther   func()
+	neverPromote [2]string // the setting that keeps a replica from being promoted
 }
 
 func testFailover(t *testing.T, start func(*testing.T, int) shard, replicas int, kill bool) {
 	s := start(t, replicas)
-	holder, rival, o := connect(t, s.url), connectOwn(t, s.own()), newWitness(t)
+	holder, rival, o := connect(t, s.url), connectOwn(t, s.own()), newExclusionChecker(t)
 	standby := s.Replicas(s.primary)
 	for _, other := range standby[1:] {
-		must(t, other.Client().ConfigSet(t.Context(), s.barred[0], s.barred[1]).Err())
+		must(t, other.Client().ConfigSet(t.Context(), s.neverPromote[0], s.neverPromote[1]).Err())
 	}
 	kept := o.lock(holder, "{x}kept")
 	next := o.await(rival, "{x}kept")
@@ -199,7 +199,7 @@ func testFailover(t *testing.T, start func(*testing.T, int) shard, replicas int,
 // testDeposed leaves a holder alone with its primary, and has a rival take the
 // lock from the next.
 func testDeposed(t *testing.T, s shard, holder *baton.Client, reset bool) {
-	rival, o := connect(t, s.url), newWitness(t)
+	rival, o := connect(t, s.url), newExclusionChecker(t)
 	h := o.lock(holder, "{x}a")
 	next := o.await(rival, "{x}a")
 	s.failFast()

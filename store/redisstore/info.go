@@ -79,9 +79,9 @@ func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.S
 
 var connectionAge = re(` age=(\d+) `)
 
-// askMore completes an observation with what only some servers need to be asked. A question
+// readDetails completes an observation with what only some servers need to be asked. A question
 // that is refused leaves the more cautious answer, or the one that clients already have.
-func (n *node) askMore(ctx context.Context, c *conn, key string, o *guard.Observation, stored, remembered *guard.State) {
+func (n *node) readDetails(ctx context.Context, c *conn, key string, o *guard.Observation, stored, remembered *guard.State) {
 	var cmds []redis.Cmder
 	ask := func(wanted bool, cmd redis.Cmder) {
 		if wanted {

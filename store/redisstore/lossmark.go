@@ -9,7 +9,7 @@ import (
 )
 
 // The first release keeps its guard's state in the fence counter's key. During a rolling
-// upgrade, a client of either version may be the only witness of a loss, so each reads the
+// upgrade, a client of either version may be the only one to see a loss, so each reads the
 // other's mark there. It has the start of the run id, the time of the loss in 6 bytes of
 // milliseconds, a 1, and a byte that is zero until something is granted.
 const lossMarkAt, lossMarkRunLen = 15, 8

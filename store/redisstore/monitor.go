@@ -27,7 +27,7 @@ func (n *node) monitor() {
 		}
 		// A connection that has gone silent, or leads to a primary that is being replaced, shows
 		// nothing of its successor. A new one does, in time for holders to restore their claims.
-		if v := n.view.Load(); n.observing.Add(1) > 1 || v != nil && v.judge(time.Now(), n.session).Doubtful {
+		if v := n.snapshot.Load(); n.observing.Add(1) > 1 || v != nil && v.judge(time.Now(), n.session).Doubtful {
 			n.pool.closeIdle(0)
 		}
 		go n.refresh()
@@ -42,7 +42,7 @@ func (n *node) refresh() {
 	if err != nil {
 		return
 	}
-	if n.view.Load().began.Before(began) { // or else the connection is new
+	if n.snapshot.Load().began.Before(began) { // or else the connection is new
 		if _, err := n.observe(n.session.open, c); err != nil {
 			_ = c.socket.Close()
 			n.pool.closeIdle(0)

@@ -31,8 +31,8 @@ const (
 // A node is one primary, as one session knows it.
 type node struct {
 	// In a Cluster these are costly to find, and every new connection needs them at first.
-	lastSlotKey shared[struct{}, string]
-	peerLoss    shared[slotChange, time.Duration]
+	lastSlotKey memo[struct{}, string]
+	peerLoss    memo[slotChange, time.Duration]
 
 	session *session
 	rdb     *redis.Client // the program's: for its options, pub/sub and SCAN
@@ -43,7 +43,7 @@ type node struct {
 	plain, sharded     *subscriber // in a Cluster
 	sentinels          sentinels
 
-	view       atomic.Pointer[view]
+	snapshot   atomic.Pointer[snapshot]
 	usedAt     atomic.Int64 // Unix seconds
 	monitoring atomic.Bool
 	observing  atomic.Int32
@@ -80,10 +80,10 @@ var (
 	errNoScript = fmt.Errorf("%w: Redis keeps forgetting its scripts", driver.ErrUnavailable)
 )
 
-// An undecided error is likely to pass within seconds, so the operation waits for that.
-type undecided struct{ error }
+// A transient error is likely to pass within seconds, so the operation waits for that.
+type transient struct{ error }
 
-func (u undecided) Unwrap() error { return u.error }
+func (u transient) Unwrap() error { return u.error }
 
 // send runs the operations in one round trip, and sets their results.
 func (n *node) send(ctx context.Context, ops []*op) {
@@ -113,7 +113,7 @@ func (n *node) send(ctx context.Context, ops []*op) {
 		}
 		if err == nil {
 			n.session.answered.Store(true)
-			defer n.session.hear(decode(reply, ops))
+			defer n.session.dispatch(decode(reply, ops))
 			for _, o := range ops {
 				o.judge(&checks)
 			}
@@ -123,7 +123,7 @@ func (n *node) send(ctx context.Context, ops []*op) {
 }
 
 // failed acts on the error of a command, and returns the operation's.
-func (n *node) failed(ctx context.Context, c *conn, v *view, err error) error {
+func (n *node) failed(ctx context.Context, c *conn, v *snapshot, err error) error {
 	switch {
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		v.outdated.Store(true) // behind a proxy, this is the only sign of a restart

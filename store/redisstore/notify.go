@@ -21,7 +21,7 @@ func (s *session) await(ctx context.Context, name string, foreign bool) bool {
 		return s.awaitRedisson(name, n)
 	}
 	if n != nil {
-		n.plain.want(s.channel, quietTime, s.hear) // a message that crosses the Cluster's bus is late, at times by 40 ms
+		n.plain.want(s.channel, idleTimeout, s.dispatch) // a message that crosses the Cluster's bus is late, at times by 40 ms
 	}
 	return s.listen() && !foreign
 }
@@ -33,13 +33,13 @@ func (s *session) onMessage(notifications string) {
 	if notifications == "" {
 		s.listener.CheckAll()
 	}
-	s.hear(notifications)
+	s.dispatch(notifications)
 }
 
-// hear passes on a script's notifications. Each is a line with a claim's id, and for a grant
+// dispatch passes on a script's notifications. Each is a line with a claim's id, and for a grant
 // perhaps its fence, its span, and the number of replicas that the sender knew of. A reservation
 // may follow those: see lua/release_busy.lua.
-func (s *session) hear(notifications string) {
+func (s *session) dispatch(notifications string) {
 	for line := range strings.Lines(notifications) {
 		f := strings.Fields(line)
 		if replicas := s.settings.Replicas; len(f) >= 4 && (replicas == nil && f[3] == "0" || replicas != nil && *replicas == 0) {

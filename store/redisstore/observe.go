@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	// A node is observed every observeEvery until it has been unused for monitorFor. A view
+	// A node is observed every observeEvery until it has been unused for monitorFor. A snapshot
 	// that is older than viewLife is not acted on.
 	observeEvery = 500 * time.Millisecond
 	monitorFor   = 10 * time.Second
-	viewLife     = 1500 * time.Millisecond
+	snapshotLife = 1500 * time.Millisecond
 
 	// The stored state is a revision, which changes whenever clients must hear of it, then
 	// stateFormat, and then JSON.
@@ -29,15 +29,15 @@ const (
 	stateFormat = " 1 "
 )
 
-// ready returns a connection, and a view of its server that is fit to act on.
-func (n *node) ready(ctx context.Context) (*conn, *view, error) {
+// ready returns a connection, and a snapshot of its server that is fit to act on.
+func (n *node) ready(ctx context.Context) (*conn, *snapshot, error) {
 	for first := true; ; first = false {
 		c, err := n.pool.get(ctx)
 		if err != nil {
 			return nil, nil, pick(errors.Is(err, ctx.Err()), driver.Unavailable(err), err)
 		}
-		v := n.view.Load()
-		if c.run == v.run() && !v.outdated.Load() && (time.Since(v.began) < viewLife || !n.session.checked) {
+		v := n.snapshot.Load()
+		if c.run == v.run() && !v.outdated.Load() && (time.Since(v.began) < snapshotLife || !n.session.checked) {
 			return c, v, nil
 		}
 		if v, err = n.observe(ctx, c); err == nil {
@@ -72,26 +72,26 @@ func (n *node) connect() (*conn, error) {
 
 var errNoConnection = errors.New("no connection could be made in time")
 
-// observe gives the node a new view.
-func (n *node) observe(ctx context.Context, c *conn) (*view, error) {
-	v, err := n.look(ctx, c, n.session.keys.spansSlots())
+// observe gives the node a new snapshot.
+func (n *node) observe(ctx context.Context, c *conn) (*snapshot, error) {
+	v, err := n.readServer(ctx, c, n.session.keys.spansSlots())
 	if err != nil {
 		return nil, err
 	}
 	c.run = v.run()
 	for {
-		old := n.view.Load()
+		old := n.snapshot.Load()
 		if old != nil && old.began.After(v.began) {
 			return v, nil
 		}
-		if n.view.CompareAndSwap(old, v) {
-			n.adopted(old, v, c)
+		if n.snapshot.CompareAndSwap(old, v) {
+			n.snapshotChanged(old, v, c)
 			return v, nil
 		}
 	}
 }
 
-func (n *node) adopted(old, v *view, c *conn) {
+func (n *node) snapshotChanged(old, v *snapshot, c *conn) {
 	if v.judge(v.ended, n.session).NeedsSentinels {
 		n.sentinels.listen()
 	}
@@ -106,16 +106,16 @@ func (n *node) adopted(old, v *view, c *conn) {
 	}
 }
 
-// look reads the server's condition on c, and shares what that adds to the stored state.
-func (n *node) look(ctx context.Context, c *conn, withSlots bool) (v *view, err error) {
+// readServer reads the server's condition on c, and shares what that adds to the stored state.
+func (n *node) readServer(ctx context.Context, c *conn, withSlots bool) (v *snapshot, err error) {
 	for attempt := 0; attempt == 0 || errors.Is(err, errOutdated) && attempt < 8; attempt++ {
-		v, err = n.lookOnce(ctx, c, withSlots)
+		v, err = n.readServerOnce(ctx, c, withSlots)
 	}
 	return v, err
 }
 
-func (n *node) lookOnce(ctx context.Context, c *conn, withSlots bool) (*view, error) {
-	s, v, last := n.session, &view{began: time.Now()}, n.view.Load()
+func (n *node) readServerOnce(ctx context.Context, c *conn, withSlots bool) (*snapshot, error) {
+	s, v, last := n.session, &snapshot{began: time.Now()}, n.snapshot.Load()
 	if !s.checked {
 		return v, nil
 	}
@@ -154,7 +154,7 @@ func (n *node) lookOnce(ctx context.Context, c *conn, withSlots bool) (*view, er
 		v.unsafe = fmt.Errorf("%w: baton's state key has a format that this version does not know: upgrade baton, or use another prefix", driver.ErrUnsafe)
 		return v, nil
 	}
-	n.askMore(ctx, c, v.key, o, stored, remembered)
+	n.readDetails(ctx, c, v.key, o, stored, remembered)
 	if remembered != nil && v.key != last.key && remembered.Run == o.Run {
 		// The state has a new key, and was not lost.
 		stored, remembered = pick(stored != nil && stored.Run == o.Run, stored, remembered), nil

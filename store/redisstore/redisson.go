@@ -59,8 +59,8 @@ func (s *session) awaitRedisson(name string, n *node) bool {
 	hears, check := n != nil || !s.keys.cluster, func(string) { s.listener.CheckName(name) }
 	for _, family := range []string{"redisson_lock__channel:", "redisson_rwlock:"} {
 		channel := family + tagged(s.keys, name)
-		hears = s.subscriber.want(channel, quietTime, check) && hears
-		hears = (n == nil || n.sharded.want(channel, quietTime, check)) && hears
+		hears = s.subscriber.want(channel, idleTimeout, check) && hears
+		hears = (n == nil || n.sharded.want(channel, idleTimeout, check)) && hears
 	}
 	return hears
 }

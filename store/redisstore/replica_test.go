@@ -74,7 +74,7 @@ func TestReplicaIsAwaitedByAnAcquireResentOnANewConnection(t *testing.T) {
 func TestReplicaMustHaveAHandOver(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
-	holder, waiter, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), newWitness(t)
+	holder, waiter, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), newExclusionChecker(t)
 	h := o.lock(holder, "a")
 	next := o.await(waiter, "a")
 	p.link.Blackhole()
@@ -120,7 +120,7 @@ func TestReplicaWaitDeniedIsUnsafeUnlessWaived(t *testing.T) {
 func TestReplicaLostRenewsButGrantsNothingNew(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
-	c, idle, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), newWitness(t)
+	c, idle, o := connect(t, p.primary.URL()), connect(t, p.primary.URL()), newExclusionChecker(t)
 	cycle(t, idle, "idle")
 	h := o.lock(c, "held")
 	start := time.Now()

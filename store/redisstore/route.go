@@ -20,8 +20,8 @@ import (
 const (
 	// redirectFor is how long an operation follows a slot that is moving.
 	redirectFor = 2 * time.Second
-	// undecidedFor is how long it waits for the guard to make up its mind.
-	undecidedFor = 6 * time.Second
+	// transientFor is how long it waits for a transient error to pass.
+	transientFor = 6 * time.Second
 )
 
 // A router finds the node that serves a key.
@@ -119,15 +119,15 @@ func (s *session) do(ctx context.Context, ops ...*op) {
 // out rather than followed.
 func (s *session) resendAfter(err error, attempt int, failing time.Duration) (time.Duration, bool) {
 	if errors.Is(err, errOutdated) || errors.Is(err, errNoScript) {
-		return 0, attempt < 8 || failing < undecidedFor && attempt < 100
+		return 0, attempt < 8 || failing < transientFor && attempt < 100
 	}
 	if cluster, ok := s.rdb.(*redis.ClusterClient); ok && errors.Is(err, driver.ErrUnavailable) {
 		if cluster.ReloadState(s.open); isRedirect(err) {
 			return 2*time.Millisecond + failing/8, failing < redirectFor
 		}
 	}
-	_, waits := errors.AsType[undecided](err)
-	return observeEvery / 4, waits && failing < undecidedFor
+	_, waits := errors.AsType[transient](err)
+	return observeEvery / 4, waits && failing < transientFor
 }
 
 // submit returns when each operation has its result, or has been given up.

@@ -18,8 +18,8 @@ type sentinels struct {
 	// It subscribes by pattern, since the channel's own subscribers are counted as Sentinels.
 	subscriber *subscriber
 
-	mu    sync.Mutex
-	heard map[string]hello // by Sentinel's id
+	mu     sync.Mutex
+	latest map[string]hello // by Sentinel's id
 }
 
 type hello struct {
@@ -28,26 +28,26 @@ type hello struct {
 }
 
 // listen goes on for a few seconds.
-func (s *sentinels) listen() { s.subscriber.want(helloChannel, quietTime, s.hear) }
+func (s *sentinels) listen() { s.subscriber.want(helloChannel, idleTimeout, s.onHello) }
 
-// hear reads "ip,port,id,epoch,name,primary's ip,primary's port,primary's epoch".
-func (s *sentinels) hear(message string) {
+// onHello reads "ip,port,id,epoch,name,primary's ip,primary's port,primary's epoch".
+func (s *sentinels) onHello(message string) {
 	if f := strings.Split(message, ","); len(f) == 8 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.heard == nil {
-			s.heard = map[string]hello{}
+		if s.latest == nil {
+			s.latest = map[string]hello{}
 		}
-		s.heard[f[2]] = hello{time.Now(), net.JoinHostPort(f[5], f[6])}
+		s.latest[f[2]] = hello{time.Now(), net.JoinHostPort(f[5], f[6])}
 	}
 }
 
 func (s *sentinels) hellos() (hellos []guard.Hello) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for id, h := range s.heard {
+	for id, h := range s.latest {
 		if age := time.Since(h.at); age > monitorFor {
-			delete(s.heard, id)
+			delete(s.latest, id)
 		} else {
 			hellos = append(hellos, guard.Hello{Age: age, Primary: h.primary})
 		}

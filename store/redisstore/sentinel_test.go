@@ -25,10 +25,10 @@ func sentinelShard(t *testing.T, replicas int) shard {
 		own: func() redis.UniversalClient {
 			return redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs()})
 		},
-		failOver:   func() { s.Failover() },
-		failFast:   func() {}, // the sentinels always do
-		awaitOther: func() { s.AwaitFailover(primary) },
-		barred:     [2]string{"replica-priority", "0"},
+		failOver:     func() { s.Failover() },
+		failFast:     func() {}, // the sentinels always do
+		awaitOther:   func() { s.AwaitFailover(primary) },
+		neverPromote: [2]string{"replica-priority", "0"},
 	}
 }
 
@@ -37,7 +37,7 @@ func TestSentinelConformance(t *testing.T) {
 	s := testenv.StartSentinel(t, 1, authArgs...)
 	rdb := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: testenv.MasterName, SentinelAddrs: s.Addrs(), Password: password, DB: 3})
 	own, url := connectOwn(t, rdb), strings.Replace(s.URL(), "://", "://:"+password+"@", 1)+"/3"
-	o := newWitness(t)
+	o := newExclusionChecker(t)
 	h := o.lock(own, "a")
 	next := o.await(connect(t, url), "a")
 	must(t, h.Unlock(t.Context()))
@@ -157,7 +157,7 @@ func TestPromotedReplicaThatWasOutOfTouchPausesWhileHoldersRestore(t *testing.T)
 	for _, sentinel := range s.Sentinels { // or they would refuse a replica whose link was down for so long
 		must(t, sentinel.Client().Do(t.Context(), "sentinel", "set", testenv.MasterName, "down-after-milliseconds", 3000).Err())
 	}
-	primary, holder, o := s.Primary(), connect(t, s.URL()), newWitness(t)
+	primary, holder, o := s.Primary(), connect(t, s.URL()), newExclusionChecker(t)
 	before := o.lock(holder, "before")
 	s.CutReplication(s.Replicas(primary)[0])
 	must(t, primary.Client().ClientKillByFilter(t.Context(), "type", "replica").Err())
@@ -202,7 +202,7 @@ func TestHoldsSurviveAReplicaThatStallsOrDies(t *testing.T) {
 			plain, job := mustLock(t, c, "plain"), mustLock(t, c, "job", baton.Grace(5*time.Second))
 			fault(s.Replicas(s.primary)[0].Redis)
 			failed := time.Now()
-			newWitness(t).lock(c, "other")
+			newExclusionChecker(t).lock(c, "other")
 			wantPause(t, "replica lost ("+name+")", failed, driver.DefaultLease-slack, driver.DefaultLease+2*time.Second)
 			must(t, plain.Unlock(t.Context()))
 			must(t, job.Unlock(t.Context()))

@@ -14,8 +14,8 @@ import (
 	"github.com/batonlock/baton/internal/times"
 )
 
-// briskPoll is a waiter's pace where no message will wake it.
-const briskPoll = 20 * time.Millisecond
+// fastPoll is a waiter's pace where no message will wake it.
+const fastPoll = 20 * time.Millisecond
 
 // A session is one baton.Client's use of the store.
 type session struct {
@@ -89,7 +89,7 @@ func (s *session) SetFence(ctx context.Context, c driver.Claim) error {
 	return s.apply(ctx, setFence, &c)
 }
 
-func (s *session) Server() string { return s.only.view.Load().run() }
+func (s *session) Server() string { return s.only.snapshot.Load().run() }
 
 func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
 	return s.acquire(ctx, pick(queue, wait, try), &c)
@@ -157,7 +157,7 @@ func refusal(name string, o *op, willBeWoken bool) driver.Status {
 	case len(status.Holders) == 0 && pause > 0:
 		status.Pause, status.PauseReason, status.Recheck = pause, o.verdict.Reason, min(status.Recheck, pause)
 	case !willBeWoken:
-		status.Recheck = briskPoll
+		status.Recheck = fastPoll
 	}
 	if left >= 0 {
 		status.Recheck = min(status.Recheck, times.OfMillis(left+1)) // expiry sends no message

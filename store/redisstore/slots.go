@@ -30,13 +30,13 @@ func (n *node) stateKey() string {
 }
 
 // covers reports whether the node had the operation's slot when it was observed.
-func (v *view) covers(o *op) bool {
+func (v *snapshot) covers(o *op) bool {
 	return v.slots == nil || slices.ContainsFunc(v.slots, func(r slotRange) bool { return r.first <= o.slot && o.slot <= r.last })
 }
 
-// readSlots adds a reply of CLUSTER SLOTS to a view and its observation. The node is the one that
+// readSlots adds a reply of CLUSTER SLOTS to a snapshot and its observation. The node is the one that
 // has the state's key.
-func (v *view) readSlots(reply []redis.ClusterSlot, o *guard.Observation) {
+func (v *snapshot) readSlots(reply []redis.ClusterSlot, o *guard.Observation) {
 	byPrimary, self, own := map[string][]slotRange{}, "", int(slot([]byte(v.key)))
 	for _, r := range reply {
 		id := r.Nodes[0].ID + r.Nodes[0].Addr
@@ -70,7 +70,7 @@ func (n *node) sincePeersLost(ctx context.Context) time.Duration {
 }
 
 // observeAsPeer leaves the node's own slots alone, so that two nodes do not ask each other for ever.
-func (n *node) observeAsPeer(ctx context.Context) (*view, error) {
+func (n *node) observeAsPeer(ctx context.Context) (*snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	c, err := dial(ctx, n.rdb.Options())
@@ -78,5 +78,5 @@ func (n *node) observeAsPeer(ctx context.Context) (*view, error) {
 		return nil, err
 	}
 	defer c.close()
-	return n.look(ctx, c, false)
+	return n.readServer(ctx, c, false)
 }

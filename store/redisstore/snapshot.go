@@ -7,8 +7,8 @@ import (
 	"github.com/batonlock/baton/store/redisstore/internal/guard"
 )
 
-// A view is what a session last observed of a node. Only outdated changes.
-type view struct {
+// A snapshot is what a session last observed of a node. Only outdated changes.
+type snapshot struct {
 	state         *guard.State // nil if the server is not checked, or cannot be
 	unsafe        error        // why it cannot be
 	key, revision string
@@ -19,14 +19,14 @@ type view struct {
 	outdated      atomic.Bool
 }
 
-func (v *view) run() string {
+func (v *snapshot) run() string {
 	if v == nil || v.state == nil {
 		return ""
 	}
 	return v.state.Run
 }
 
-func (v *view) judge(now time.Time, s *session) *guard.Verdict {
+func (v *snapshot) judge(now time.Time, s *session) *guard.Verdict {
 	if v.state != nil {
 		return new(v.state.Judge(v.state.SeenAt+now.Sub(v.ended), s.settings))
 	} else if s.settings.Replicas != nil {
@@ -35,6 +35,6 @@ func (v *view) judge(now time.Time, s *session) *guard.Verdict {
 	return &guard.Verdict{Stop: v.unsafe}
 }
 
-func (v *view) hasEvicted(stats info) bool {
+func (v *snapshot) hasEvicted(stats info) bool {
 	return !stats.has("evicted_keys") || v.state.HasEvicted(stats.int("evicted_keys"), stats.int("total_commands_processed"), false)
 }

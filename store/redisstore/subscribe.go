@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// quietTime is the silence after which a subscription is pinged, and then
+	// idleTimeout is the silence after which a subscription is pinged, and then
 	// given up. It is also how long most topics are kept.
-	quietTime = 3 * time.Second
-	forEver   = time.Duration(math.MaxInt64)
+	idleTimeout = 3 * time.Second
+	forEver     = time.Duration(math.MaxInt64)
 
 	minResubscribe = 50 * time.Millisecond
 	maxResubscribe = 2 * time.Second
@@ -46,8 +46,8 @@ const (
 )
 
 type topic struct {
-	// hear gets each message, and an empty one when some may have been missed.
-	hear      func(message string)
+	// onMessage gets each message, and an empty one when some may have been missed.
+	onMessage func(message string)
 	keep      time.Duration // after it was last wanted
 	wanted    time.Time
 	requested bool
@@ -68,7 +68,7 @@ func (s *subscriber) want(channel string, keep time.Duration, hear func(string))
 	defer s.mu.Unlock()
 	t := s.topics[channel]
 	if t == nil {
-		t = &topic{hear: hear, keep: keep}
+		t = &topic{onMessage: hear, keep: keep}
 		s.topics[channel] = t
 		select {
 		case s.changed <- struct{}{}:
@@ -109,7 +109,7 @@ func (s *subscriber) serve() (failed bool) {
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	defer conn.Close()
-	broken, sweep := make(chan struct{}), time.NewTicker(quietTime)
+	broken, sweep := make(chan struct{}), time.NewTicker(idleTimeout)
 	defer sweep.Stop()
 	for started := false; ; {
 		add, drop, needed := s.changes()
@@ -166,24 +166,24 @@ func (s *subscriber) changes() (add, drop []string, needed bool) {
 
 // forget marks every topic as not subscribed, and reports whether any was.
 func (s *subscriber) forget() bool {
-	var deaf []*topic
+	var interrupted []*topic
 	s.mu.Lock()
 	for _, t := range s.topics {
 		if t.confirmed {
-			deaf = append(deaf, t)
+			interrupted = append(interrupted, t)
 		}
 		t.requested, t.confirmed = false, false
 	}
 	s.mu.Unlock()
-	for _, t := range deaf {
-		t.hear("")
+	for _, t := range interrupted {
+		t.onMessage("")
 	}
-	return len(deaf) > 0
+	return len(interrupted) > 0
 }
 
 func (s *subscriber) read(conn *redis.PubSub) {
 	for pinged := false; ; {
-		msg, err := conn.ReceiveTimeout(s.open, quietTime)
+		msg, err := conn.ReceiveTimeout(s.open, idleTimeout)
 		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() && !pinged {
 			pinged, err = true, conn.Ping(s.open)
 		} else {
@@ -207,7 +207,7 @@ func (s *subscriber) read(conn *redis.PubSub) {
 		}
 		s.mu.Unlock()
 		if t != nil {
-			t.hear(payload)
+			t.onMessage(payload)
 		}
 	}
 }

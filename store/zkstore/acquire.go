@@ -19,15 +19,15 @@ func (s *session) Acquire(ctx context.Context, spec driver.Claim, queue bool) (d
 	if err := ctx.Err(); err != nil {
 		return driver.Status{}, err
 	}
-	k, lane := s.enrol(spec) // before the call, so that a Release cannot miss it
-	status, err := call(ctx, s, lane, func() (driver.Status, error) {
+	k, limit := s.beginAcquire(spec) // before the call, so that a Release cannot miss it
+	status, err := call(ctx, s, limit, func() (driver.Status, error) {
 		k.busy.Lock()
 		defer k.busy.Unlock()
-		status, err := settle(func() (driver.Status, error) { return s.acquire(k, queue) })
+		status, err := retryRaces(func() (driver.Status, error) { return s.acquire(k, queue) })
 		switch {
 		case errors.Is(err, errWrapping):
 			status, err = paused(err, 100*time.Millisecond), nil
-		case queue && (errors.Is(err, errFull) || err == nil && status.Fence == 0 && s.yield(k)):
+		case queue && (errors.Is(err, errFull) || err == nil && status.Fence == 0 && s.leaveFullServer(k)):
 			status, err = paused(errFull, driver.Heartbeat), nil
 			if away := time.Until(k.awayUntil); away > 0 {
 				status.Recheck = min(away, status.Recheck)
@@ -51,16 +51,16 @@ func paused(reason error, d time.Duration) driver.Status {
 
 func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 	s.mu.Lock()
-	doomed, handed := k.doomed, k.handed
+	ending, handedOver := k.ending, k.handedOver
 	s.mu.Unlock()
 	switch {
 	case k.timed: // an earlier call, which this one has waited for, was granted
 		return s.confirm(k)
-	case doomed:
+	case ending:
 		return driver.Status{}, errGone
 	case k.held:
 		return s.confirm(k)
-	case handed && !k.conn.ended():
+	case handedOver && !k.conn.ended():
 		return s.grant(k)
 	}
 
@@ -75,7 +75,7 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 		}
 	}
 	if k.node.name == "" {
-		n, zxid, alone, err := k.conn.enqueue(k.line.dir, k.spec)
+		n, zxid, alone, err := k.conn.enqueue(k.list.dir, k.spec)
 		if err != nil {
 			k.unsure = !raced(err)
 			return driver.Status{}, err
@@ -91,10 +91,10 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 	if holders, ok := s.behindOwnHolder(k); ok && queue {
 		return waiting(k, holders, driver.Heartbeat), nil
 	}
-	if status, ok := s.catchUp(k); ok {
+	if status, ok := s.reuseListing(k); ok {
 		return status, nil
 	}
-	return s.look(k, queue)
+	return s.listQueue(k, queue)
 }
 
 // connect gives the claim a ready conn. It loses its place if its own has ended.
@@ -170,9 +170,9 @@ func (s *session) withdraw(k *claim) error {
 
 func (s *Store) exhausted(n node) bool { return n.seq < 0 || n.seq > s.lastSequence }
 
-// look lists the queue, and grants the claim or watches what blocks it.
-func (s *session) look(k *claim, queue bool) (status driver.Status, err error) {
-	c, dir := k.conn, k.line.dir
+// listQueue lists the queue, and grants the claim or watches what blocks it.
+func (s *session) listQueue(k *claim, queue bool) (status driver.Status, err error) {
+	c, dir := k.conn, k.list.dir
 	if s.store.exhausted(k.node) {
 		return status, s.restartCounter(k)
 	}
@@ -181,7 +181,7 @@ func (s *session) look(k *claim, queue bool) (status driver.Status, err error) {
 		return status, err
 	}
 	s.mu.Lock()
-	k.line.listed = nodes
+	k.list.listed = nodes
 	s.mu.Unlock()
 	if !slices.Contains(nodes, k.node) {
 		k.unsure = true
@@ -226,7 +226,7 @@ func (s *session) restartCounter(k *claim) error {
 		_, err = k.conn.inspect(k.spec.Name, now) // removes what has expired
 	}
 	if err == nil {
-		err = k.conn.Delete(k.line.dir, anyVersion)
+		err = k.conn.Delete(k.list.dir, anyVersion)
 	}
 	if errors.Is(err, zk.ErrNotEmpty) {
 		return errWrapping
@@ -239,7 +239,7 @@ func (s *session) restartCounter(k *claim) error {
 // grant makes a holder of a claim that fits.
 func (s *session) grant(k *claim) (driver.Status, error) {
 	k.unwatch()
-	if k.lasting() {
+	if k.needsPersistentNode() {
 		return s.confirm(k)
 	}
 	// What was read may be stale, so the deadline rests on a write: a recent one
@@ -262,8 +262,8 @@ func (s *session) confirm(k *claim) (driver.Status, error) {
 		return driver.Status{}, err
 	}
 	k.unsure = true
-	grant, err := s.prolong(c, now, k, driver.Renewal{Claim: k.spec, For: k.spec.Life}, k.spec.MinHold)
-	if err == nil && k.lasting() {
+	grant, err := s.extendNode(c, now, k, driver.Renewal{Claim: k.spec, For: k.spec.Life}, k.spec.MinHold)
+	if err == nil && k.needsPersistentNode() {
 		s.countNode(c, &s.claimSweeper)
 	}
 	return driver.Status{Grant: grant}, err

@@ -101,7 +101,7 @@ func (c *conn) listEachOnce(_ context.Context, batch []*listing) {
 			}
 		})
 	}
-	atOnce(len(jobs), jobs)
+	runLimited(len(jobs), jobs)
 }
 
 // proveAlive returns nil once a write that was sent after the call began has been

@@ -14,24 +14,24 @@ import (
 const (
 	// callWait is how long a call waits for servers that answer nothing at all.
 	callWait = 5 * time.Second
-	// laneWidth is enough operations to fill every shared transaction in flight.
-	laneWidth = maxInFlight * maxShared
+	// maxOperations is enough operations to fill every shared transaction in flight.
+	maxOperations = maxInFlight * maxShared
 )
 
-// A lane is a semaphore for one class of operations. go-zookeeper heeds no context,
+// A semaphore bounds one class of operations. go-zookeeper heeds no context,
 // so an operation that its caller has given up on runs on, and keeps its slot. That
 // bounds what an outage can pile up.
-type lane chan struct{}
+type semaphore chan struct{}
 
-// lanes keep a crowd of new claims from delaying those that the client has.
-type lanes struct {
-	arrivals lane // the first Acquire of a claim, and inspection
-	claims   lane // whatever moves a queue along
-	renewals lane
+// limits keep a crowd of new claims from delaying those that the client has.
+type limits struct {
+	arrivals semaphore // the first Acquire of a claim, and inspection
+	claims   semaphore // whatever moves a queue along
+	renewals semaphore
 }
 
-func newLanes() lanes {
-	return lanes{make(lane, laneWidth), make(lane, laneWidth), make(lane, laneWidth)}
+func newLimits() limits {
+	return limits{make(semaphore, maxOperations), make(semaphore, maxOperations), make(semaphore, maxOperations)}
 }
 
 // A lastHeard is when a server last answered any of a client's conns. It tells
@@ -44,11 +44,11 @@ type lastHeard struct {
 func (h *lastHeard) record()            { h.at.Store(int64(time.Since(h.epoch))) }
 func (h *lastHeard) ago() time.Duration { return time.Since(h.epoch) - time.Duration(h.at.Load()) }
 
-// call runs op once its lane has room, and waits for it until ctx ends or the servers
+// call runs op once l has room, and waits for it until ctx ends or the servers
 // have been silent for callWait. A conn that alone is silent fails its requests by
 // itself. An op that is given up on keeps track of what it did. If op never began, the
 // error matches driver.ErrNotSent.
-func call[T any](ctx context.Context, s *session, l lane, op func() (T, error)) (T, error) {
+func call[T any](ctx context.Context, s *session, l semaphore, op func() (T, error)) (T, error) {
 	var result, none T
 	var err error
 	done, silence := make(chan struct{}), time.NewTimer(callWait)
@@ -85,11 +85,11 @@ func call[T any](ctx context.Context, s *session, l lane, op func() (T, error)) 
 	}
 }
 
-// together runs a few of the jobs at a time, and waits for all.
-func together(jobs []func()) { atOnce(16, jobs) }
+// runParallel runs a few of the jobs at a time, and waits for all.
+func runParallel(jobs []func()) { runLimited(16, jobs) }
 
-// atOnce runs up to n of the jobs at a time, and waits for all.
-func atOnce(n int, jobs []func()) {
+// runLimited runs up to n of the jobs at a time, and waits for all.
+func runLimited(n int, jobs []func()) {
 	var running sync.WaitGroup
 	var taken atomic.Int64
 	work := func() {

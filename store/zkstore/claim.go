@@ -10,8 +10,8 @@ import (
 	"github.com/batonlock/baton/internal/times"
 )
 
-// A line is the session's claims on one name.
-type line struct {
+// A waitList is the session's claims on one name.
+type waitList struct {
 	dir    string
 	size   int
 	placed []*claim  // those that have a node, by sequence number
@@ -25,13 +25,13 @@ type line struct {
 
 type claim struct {
 	spec driver.Claim
-	line *line
+	list *waitList
 
 	busy      sync.Mutex // held across the requests of one operation; guards this group
 	unsure    bool       // the claim may have a node other than the one below
 	timed     bool       // it was forgotten because its node no longer needs the session
 	fence     int64
-	yields    int       // how often it has left a full server
+	timesLeft int       // how often it has left a full server
 	awayUntil time.Time // when it may come back
 
 	// Written with busy and session.mu held, and read with either.
@@ -42,53 +42,53 @@ type claim struct {
 	watching []string
 
 	// Guarded by session.mu.
-	reservedOn *pooled   // whose pathBudget it uses
-	reserved   int       // how much of that
-	keep       time.Time // a holder's node is removed after this
-	promised   time.Time // until then, the client may have passed it the lock
-	doomed     bool      // it holds no more, and its node is to be removed
-	calls      int       // of Acquire and Release, in progress
-	begun      bool      // some Acquire has got as far as running
-	probed     bool      // its own node is watched
-	after      int64     // no node ahead of it has a higher sequence number
-	following  bool      // it watches nothing, and is woken when the session's claims ahead have left
-	trailing   bool      // it began to follow with other nodes, perhaps, in between
-	handed     bool      // the claim ahead has passed the lock on to it
+	reservedOn     *pooled   // whose pathBudget it uses
+	reserved       int       // how much of that
+	expiry         time.Time // a holder's node is removed after this
+	reservedUntil  time.Time // until then, the client may have passed it the lock
+	ending         bool      // it can hold no more, and its node is to be removed
+	calls          int       // of Acquire and Release, in progress
+	begun          bool      // some Acquire has got as far as running
+	ownNodeWatched bool      // its own node is watched
+	after          int64     // no node ahead of it has a higher sequence number
+	following      bool      // it watches nothing, and is woken when the session's claims ahead have left
+	unlisted       bool      // it began to follow without a listing, so other nodes may be in between
+	handedOver     bool      // the claim ahead has passed the lock on to it
 }
 
-func (k *claim) path() string { return k.line.dir + "/" + k.node.name }
+func (k *claim) path() string { return k.list.dir + "/" + k.node.name }
 
-// plain says that the claim is exclusive and has just a leased node.
-func (k *claim) plain() bool {
-	return k.node.kind == leased && k.node.mode == driver.Exclusive && !k.lasting()
+// isPlainExclusive says that the claim is exclusive and has just a leased node.
+func (k *claim) isPlainExclusive() bool {
+	return k.node.kind == leased && k.node.mode == driver.Exclusive && !k.needsPersistentNode()
 }
 
-// lasting says that the claim needs a persistent node once it holds.
-func (k *claim) lasting() bool { return k.spec.Fixed || k.spec.MinHold > 0 }
+// needsPersistentNode says that the claim needs a persistent node once it holds.
+func (k *claim) needsPersistentNode() bool { return k.spec.Fixed || k.spec.MinHold > 0 }
 
-// enrol begins an Acquire. It returns the claim's state, which is new unless it was
-// asked for before, and the lane for the call.
-func (s *session) enrol(spec driver.Claim) (*claim, lane) {
+// beginAcquire begins an Acquire. It returns the claim's state, which is new unless it was
+// asked for before, and the semaphore for the call.
+func (s *session) beginAcquire(spec driver.Claim) (*claim, semaphore) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := s.claims[spec.ID]
 	if k == nil {
-		l := s.lines[spec.Name]
+		l := s.lists[spec.Name]
 		if l == nil {
-			l = &line{dir: s.store.dir(spec.Name)}
-			s.lines[spec.Name] = l
+			l = &waitList{dir: s.store.dir(spec.Name)}
+			s.lists[spec.Name] = l
 		}
 		l.size++
-		k = &claim{spec: spec, line: l}
+		k = &claim{spec: spec, list: l}
 		s.claims[spec.ID] = k
 	}
 	k.calls++
-	k.line.asking++
-	k.line.asked = time.Now()
+	k.list.asking++
+	k.list.asked = time.Now()
 	if k.node.name == "" {
-		return k, s.lanes.arrivals
+		return k, s.limits.arrivals
 	}
-	return k, s.lanes.claims
+	return k, s.limits.claims
 }
 
 // acquireEnded drops a claim for which nothing was ever sent, since no Release need follow.
@@ -96,8 +96,8 @@ func (s *session) acquireEnded(k *claim, begun bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k.calls--
-	k.line.asking--
-	k.line.asked = time.Now()
+	k.list.asking--
+	k.list.asked = time.Now()
 	if k.begun = k.begun || begun; !k.begun && k.calls == 0 {
 		s.remove(k)
 	}
@@ -111,9 +111,9 @@ func (s *session) known(spec driver.Claim) *claim {
 	return nil
 }
 
-// seize returns the claim's state, if there is any, and keeps other operations
+// lockClaim returns the claim's state, if there is any, and keeps other operations
 // off it until done is called.
-func (s *session) seize(spec driver.Claim) (k *claim, done func()) {
+func (s *session) lockClaim(spec driver.Claim) (k *claim, done func()) {
 	s.mu.Lock()
 	k = s.known(spec)
 	s.mu.Unlock()
@@ -131,14 +131,14 @@ func (s *session) place(k *claim, n node) {
 		return
 	}
 	s.mu.Lock()
-	l := k.line
+	l := k.list
 	before, next := k.neighbours()
 	wake := next != nil && next.following && (before == nil || k.held)
 	if k.node.name != "" {
 		l.unplace(k)
 	}
 	k.node, k.ticket, k.after = n, k.fence, n.seq-1
-	k.following, k.trailing, k.probed, k.handed = false, false, false, false
+	k.following, k.unlisted, k.ownNodeWatched, k.handedOver = false, false, false, false
 	if n.name != "" {
 		l.placed = slices.Insert(l.placed, l.search(n.seq+1), k)
 	}
@@ -150,18 +150,18 @@ func (s *session) place(k *claim, n node) {
 
 // search returns the index of the first placed claim whose number is seq or more.
 // It needs session.mu, as do the next three.
-func (l *line) search(seq int64) int {
+func (l *waitList) search(seq int64) int {
 	i, _ := slices.BinarySearchFunc(l.placed, seq, func(k *claim, seq int64) int { return cmp.Compare(k.node.seq, seq) })
 	return i
 }
 
 // index finds a placed claim. Numbers can repeat once the name's node has been made anew.
-func (l *line) index(k *claim) int {
+func (l *waitList) index(k *claim) int {
 	i := l.search(k.node.seq)
 	return i + slices.Index(l.placed[i:], k)
 }
 
-func (l *line) unplace(k *claim) {
+func (l *waitList) unplace(k *claim) {
 	if i := l.index(k); i == 0 { // the usual case, in constant time
 		l.placed[0], l.placed = nil, l.placed[1:]
 	} else {
@@ -174,7 +174,7 @@ func (k *claim) neighbours() (before, next *claim) {
 	if k.node.name == "" {
 		return nil, nil
 	}
-	placed, i := k.line.placed, k.line.index(k)
+	placed, i := k.list.placed, k.list.index(k)
 	if i > 0 {
 		before = placed[i-1]
 	}
@@ -195,19 +195,19 @@ func (s *session) forget(k *claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.remove(k)
-	if k.conn != nil && k.line.size == 0 {
+	if k.conn != nil && k.list.size == 0 {
 		s.pruner.left[k.spec.Name] = time.Now()
 	}
 }
 
 // remove takes a claim that has no node out of the session. It needs s.mu.
 func (s *session) remove(k *claim) {
-	k.doomed = true
+	k.ending = true
 	k.unreserve()
 	if s.claims[k.spec.ID] == k {
 		delete(s.claims, k.spec.ID)
-		if k.line.size--; k.line.size == 0 {
-			delete(s.lines, k.spec.Name)
+		if k.list.size--; k.list.size == 0 {
+			delete(s.lists, k.spec.Name)
 		}
 	}
 }
@@ -224,12 +224,12 @@ func (s *session) extend(k *claim, sent time.Time, d time.Duration) (until time.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	until = times.Earlier(sent.Add(d), k.conn.lasts())
-	if k.doomed {
+	if k.ending {
 		return time.Time{}, errGone
 	}
 	if !k.held { // only a caller that has k.busy finds it so
 		k.held = true
 	}
-	k.keep = times.Later(k.keep, until)
+	k.expiry = times.Later(k.expiry, until)
 	return until, nil
 }

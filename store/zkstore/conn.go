@@ -36,7 +36,7 @@ type conn struct {
 	heard    *lastHeard
 	writes   *awaitedWrites
 	life     context.Context
-	urgent   chan struct{} // see hurry
+	urgent   chan struct{} // see redialNow
 	stop     context.CancelFunc
 	shared   *txnBatcher
 	proofs   *groupcommit.Committer[*error]
@@ -45,24 +45,24 @@ type conn struct {
 	rootSize atomic.Int32 // the root's children, at the last touch
 	newNames atomic.Int32 // how many unknown names in a row had no node
 
-	mu       sync.Mutex
-	changed  chan struct{} // closed and replaced by update
-	socket   *socket
-	timeout  time.Duration // as asked for, then as negotiated
-	up       bool
-	started  bool     // it has been up, and has authenticated
-	refused  bool     // every server has failed once
-	hungUp   []string // the servers that closed the connection in this round of dials
-	full     bool     // it has never been up, because a server is full
-	wasFull  bool
-	deferred map[string]bool // the ids of claims that found it full
-	trouble  error           // why it is not up
-	down     time.Time       // since when
+	mu         sync.Mutex
+	changed    chan struct{} // closed and replaced by update
+	socket     *socket
+	timeout    time.Duration // as asked for, then as negotiated
+	up         bool
+	started    bool     // it has been up, and has authenticated
+	refused    bool     // every server has failed once
+	hungUp     []string // the servers that closed the connection in this round of dials
+	full       bool     // it has never been up, because a server is full
+	wasFull    bool
+	deferred   map[string]bool // the ids of claims that found it full
+	downReason error           // why it is not up
+	down       time.Time       // since when
 
 	touches []touch   // not yet known to have reached the leader
 	touched time.Time // the leader has heard of the session since
 	until   time.Time // the session cannot expire before
-	clock   reading
+	clock   clockReading
 
 	watches      map[string]*nodeWatch // by path
 	timedWatches map[string]*nodeWatch // those on the nodes of TTL holds, by claim
@@ -70,29 +70,29 @@ type conn struct {
 	dirs         map[string]knownDir
 }
 
-// A reading is the servers' clock at some moment after sent.
-type reading struct {
+// A clockReading is the servers' clock at some moment after sent.
+type clockReading struct {
 	ms   int64
 	sent time.Time
 }
 
 func connect(store *Store, timeout time.Duration, listener driver.Listener, heard *lastHeard, writes *awaitedWrites) (*conn, error) {
 	c := &conn{
-		store: store, listener: listener, heard: heard, writes: writes, timeout: timeout, trouble: errSilent, down: time.Now(),
+		store: store, listener: listener, heard: heard, writes: writes, timeout: timeout, downReason: errSilent, down: time.Now(),
 		changed: make(chan struct{}), watches: map[string]*nodeWatch{}, timedWatches: map[string]*nodeWatch{}, dirs: map[string]knownDir{},
 		urgent: make(chan struct{}, 1), deferred: map[string]bool{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	client, _, err := zk.Connect(store.servers, timeout,
-		zk.WithDialer(c.dial), zk.WithHostProvider(&rotation{c: c}), zk.WithEventCallback(c.hear),
-		zk.WithLogger(silence{}), zk.WithMaxConnBufferSize(maxRequest))
+		zk.WithDialer(c.dial), zk.WithHostProvider(&hostProvider{c: c}), zk.WithEventCallback(c.onEvent),
+		zk.WithLogger(discardLogger{}), zk.WithMaxConnBufferSize(maxRequest))
 	if err != nil {
 		c.stop()
 		return nil, err
 	}
 	c.Conn, c.shared = client, newTxnBatcher(c.commit)
-	c.listings = groupcommit.New(groupcommit.Config[*listing]{Commit: c.listEachOnce, MaxBatch: laneWidth, Room: groupcommit.UpTo(maxInFlight)})
-	c.proofs = groupcommit.New(groupcommit.Config[*error]{Commit: c.syncOnce, MaxBatch: laneWidth, Room: groupcommit.UpTo(2)})
+	c.listings = groupcommit.New(groupcommit.Config[*listing]{Commit: c.listEachOnce, MaxBatch: maxOperations, Room: groupcommit.UpTo(maxInFlight)})
+	c.proofs = groupcommit.New(groupcommit.Config[*error]{Commit: c.syncOnce, MaxBatch: maxOperations, Room: groupcommit.UpTo(2)})
 	go c.keepAlive()
 	return c, nil
 }
@@ -119,8 +119,8 @@ func (c *conn) update(change func()) {
 	c.changed = make(chan struct{})
 }
 
-// hear runs on the client's goroutines, and must not block.
-func (c *conn) hear(e zk.Event) {
+// onEvent runs on the client's goroutines, and must not block.
+func (c *conn) onEvent(e zk.Event) {
 	switch {
 	case e.Type != zk.EventSession:
 		c.fire(e.Path)
@@ -129,7 +129,7 @@ func (c *conn) hear(e zk.Event) {
 	case e.State == zk.StateDisconnected:
 		c.update(func() {
 			if c.up {
-				c.up, c.down, c.trouble = false, time.Now(), errSilent
+				c.up, c.down, c.downReason = false, time.Now(), errSilent
 			}
 		})
 	case e.State == zk.StateHasSession:
@@ -157,7 +157,7 @@ func (c *conn) awaitOrDefer(id string) error {
 	var start time.Time
 	for {
 		c.mu.Lock()
-		ready, hopeless, full, trouble, changed := c.up && c.started, c.refused && !c.up && !c.started, c.full, c.trouble, c.changed
+		ready, hopeless, full, trouble, changed := c.up && c.started, c.refused && !c.up && !c.started, c.full, c.downReason, c.changed
 		if full && id != "" {
 			c.deferred[id] = true
 		}
@@ -175,7 +175,7 @@ func (c *conn) awaitOrDefer(id string) error {
 			return errFull
 		case full:
 			trouble = errFull
-			c.hurry()
+			c.redialNow()
 		case hopeless:
 			return trouble
 		}
@@ -193,8 +193,8 @@ func (c *conn) awaitOrDefer(id string) error {
 	}
 }
 
-// hurry cuts short a waiter's long pause between dials.
-func (c *conn) hurry() {
+// redialNow cuts short a waiter's long pause between dials.
+func (c *conn) redialNow() {
 	select {
 	case c.urgent <- struct{}{}:
 	default:
@@ -215,7 +215,7 @@ func (c *conn) patience() time.Duration {
 	return max(c.sessionTimeout()/5, 500*time.Millisecond)
 }
 
-// drop ends the conn without a word to the servers, so that its nodes stay until
+// drop ends the conn without telling the servers, so that its nodes stay until
 // the session expires.
 func (c *conn) drop() {
 	c.mu.Lock()

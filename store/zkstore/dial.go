@@ -17,22 +17,22 @@ const (
 	rewatchWait = 200 * time.Millisecond
 )
 
-// A rotation offers the servers in turn. Unlike the client's own, it leaves
+// A hostProvider offers the servers in turn. Unlike the client's own, it leaves
 // names to be resolved at each dial, and does not rest for a second each round.
-type rotation struct {
+type hostProvider struct {
 	c       *conn
 	servers []string
 	next    int
 	tried   int // since the last success
 }
 
-func (r *rotation) Init(servers []string) error { r.servers = servers; return nil }
-func (r *rotation) Len() int                    { return len(r.servers) }
-func (r *rotation) Connected()                  { r.tried = 0 }
+func (r *hostProvider) Init(servers []string) error { r.servers = servers; return nil }
+func (r *hostProvider) Len() int                    { return len(r.servers) }
+func (r *hostProvider) Connected()                  { r.tried = 0 }
 
 // Next reports a new round only to end the client, which looks for its closing
 // nowhere else.
-func (r *rotation) Next() (server string, newRound bool) {
+func (r *hostProvider) Next() (server string, newRound bool) {
 	if rounds := r.tried / len(r.servers); rounds > 0 && r.tried%len(r.servers) == 0 {
 		r.c.roundFailed(rounds)
 	}
@@ -84,7 +84,7 @@ func (c *conn) failed(addr string, err error) {
 	if remedy := storeurl.TLSRemedy(err); remedy != "" {
 		err = fmt.Errorf("%w: %s", err, remedy)
 	}
-	if c.trouble = err; hungUp(err) {
+	if c.downReason = err; hungUp(err) {
 		c.hungUp = append(c.hungUp, addr)
 	}
 }
@@ -114,6 +114,6 @@ func (c *conn) dial(network, addr string, _ time.Duration) (net.Conn, error) {
 	return c.socket, nil
 }
 
-type silence struct{}
+type discardLogger struct{}
 
-func (silence) Printf(string, ...any) {}
+func (discardLogger) Printf(string, ...any) {}

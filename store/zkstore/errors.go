@@ -19,7 +19,7 @@ func raced(err error) bool {
 	return errors.Is(err, errRaced) || errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrBadVersion) || errors.Is(err, zk.ErrNodeExists)
 }
 
-func settle[T any](try func() (T, error)) (result T, err error) {
+func retryRaces[T any](try func() (T, error)) (result T, err error) {
 	for range maxRaces {
 		if result, err = try(); !raced(err) {
 			break

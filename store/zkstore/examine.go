@@ -12,7 +12,7 @@ import (
 var _ driver.Examiner = (*session)(nil)
 
 func (s *session) Examine(ctx context.Context) []driver.Finding {
-	findings, err := call(ctx, s, s.lanes.arrivals, func() ([]driver.Finding, error) {
+	findings, err := call(ctx, s, s.limits.arrivals, func() ([]driver.Finding, error) {
 		c, err := s.connFor(driver.DefaultLease)
 		if err != nil {
 			return nil, err

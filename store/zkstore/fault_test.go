@@ -261,7 +261,7 @@ func resendThatOverlapsAGrantGetsIt(s *scene) {
 	testenv.Eventually(s.T, patience, "the second call to begin", func() bool {
 		session.mu.Lock()
 		defer session.mu.Unlock()
-		return session.lines[c.Name].asked.After(resent)
+		return session.lists[c.Name].asked.After(resent)
 	})
 	fault.Deliver()
 	ok(s.T, <-result)

@@ -77,14 +77,14 @@ func (s *socket) startsProbe() bool {
 	return due && s.probedAt.CompareAndSwap(last, max(int64(age), 1))
 }
 
-// yield gives the claim's place and connection up if the server is nearly full, and
+// leaveFullServer gives the claim's place and connection up if the server is nearly full, and
 // the client has nothing else there. It follows an Acquire that must wait.
-func (s *session) yield(k *claim) bool {
+func (s *session) leaveFullServer(k *claim) bool {
 	c := k.conn
 	c.mu.Lock()
 	via := c.socket
 	// Most waits are short, and most hosts far from the limit. Those pay for no look.
-	due := c.up && (c.wasFull || k.yields > 0 || time.Since(via.dialed) >= driver.Heartbeat/2)
+	due := c.up && (c.wasFull || k.timesLeft > 0 || time.Since(via.dialed) >= driver.Heartbeat/2)
 	c.mu.Unlock()
 	s.mu.Lock()
 	alone := len(s.claims) == 1
@@ -107,7 +107,7 @@ func (s *session) yield(k *claim) bool {
 	}
 	_ = s.withdraw(k) // or else the node goes with its session, or adopt finds it
 	c.finish()
-	k.yields++
-	k.awayUntil = time.Now().Add(fullPause(k.yields))
+	k.timesLeft++
+	k.awayUntil = time.Now().Add(fullPause(k.timesLeft))
 	return true
 }

@@ -25,7 +25,7 @@ func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error
 }
 
 func (s *session) inspect(ctx context.Context, names []string) ([]driver.Queue, error) {
-	return call(ctx, s, s.lanes.arrivals, func() ([]driver.Queue, error) {
+	return call(ctx, s, s.limits.arrivals, func() ([]driver.Queue, error) {
 		c, now, err := s.synced(nil)
 		if err != nil {
 			return nil, err
@@ -34,7 +34,7 @@ func (s *session) inspect(ctx context.Context, names []string) ([]driver.Queue, 
 		for i, name := range names {
 			jobs[i] = func() { queues[i], errs[i] = c.inspect(name, now) }
 		}
-		together(jobs)
+		runParallel(jobs)
 		if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
 			return nil, errs[i]
 		}
@@ -43,13 +43,13 @@ func (s *session) inspect(ctx context.Context, names []string) ([]driver.Queue, 
 }
 
 // inspect also removes the nodes that have expired.
-func (c *conn) inspect(name string, now reading) (driver.Queue, error) {
+func (c *conn) inspect(name string, now clockReading) (driver.Queue, error) {
 	dir := c.store.dir(name)
-	read := map[node]*item{}
+	read := map[node]*nodeData{}
 	// A node that has gone may have been replaced, so list again. Only the claims
 	// of the first listing count, or a busy queue would never settle.
 	last := int64(-1)
-	return settle(func() (driver.Queue, error) {
+	return retryRaces(func() (driver.Queue, error) {
 		nodes, err := c.queue(dir)
 		if err != nil || len(nodes) == 0 {
 			return driver.Queue{Name: name}, err
@@ -59,7 +59,7 @@ func (c *conn) inspect(name string, now reading) (driver.Queue, error) {
 		}
 		nodes = ahead(nodes, node{seq: last + 1})
 		var changed error
-		var items []*item
+		var items []*nodeData
 		for _, n := range nodes {
 			it, ok := read[n]
 			if !ok {
@@ -80,7 +80,7 @@ func (c *conn) inspect(name string, now reading) (driver.Queue, error) {
 }
 
 // describe makes one entry of each claim's nodes, which are in order.
-func describe(name string, items []*item, now int64) driver.Queue {
+func describe(name string, items []*nodeData, now int64) driver.Queue {
 	q := driver.Queue{Name: name}
 	var nodes []node
 	for len(items) > 0 {
@@ -119,7 +119,7 @@ func describe(name string, items []*item, now int64) driver.Queue {
 
 func (s *session) List(ctx context.Context, prefix string) iter.Seq2[driver.Queue, error] {
 	return func(yield func(driver.Queue, error) bool) {
-		names, err := call(ctx, s, s.lanes.arrivals, func() ([]string, error) {
+		names, err := call(ctx, s, s.limits.arrivals, func() ([]string, error) {
 			c, _, err := s.synced(nil)
 			if err != nil {
 				return nil, err

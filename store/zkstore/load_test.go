@@ -137,7 +137,7 @@ func TestWatchedTTLHoldIsCheckedWithNoRequest(t *testing.T) {
 
 func TestCallWaitsWhileTheServersAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, narrow := newSession(&Store{}, &counter{}), make(lane, 1)
+		s, narrow := newSession(&Store{}, &counter{}), make(semaphore, 1)
 		var callers sync.WaitGroup
 		for range 100 {
 			callers.Go(func() {
@@ -195,7 +195,7 @@ func TestOutagePilesNothingUp(t *testing.T) {
 	session.mu.Lock()
 	claims := len(session.claims)
 	session.mu.Unlock()
-	if goroutines := goroutinesInStore(); goroutines == 0 || goroutines > 2*laneWidth || claims > 2*laneWidth {
+	if goroutines := goroutinesInStore(); goroutines == 0 || goroutines > 2*maxOperations || claims > 2*maxOperations {
 		t.Errorf("%d tries left %d goroutines and %d claims", callers*tries, goroutines, claims)
 	}
 

@@ -114,7 +114,7 @@ func FuzzNodes(f *testing.F) {
 		if !ok {
 			return
 		}
-		if q := describe(name, []*item{{node: n, record: decodeRecord(data)}}, 0); len(q.Holders) != 1 {
+		if q := describe(name, []*nodeData{{node: n, record: decodeRecord(data)}}, 0); len(q.Holders) != 1 {
 			t.Fatalf("%q alone does not hold", child)
 		}
 		if n.kind != foreign {

@@ -72,7 +72,7 @@ func (s *session) Pass(ctx context.Context, p driver.Pass) (driver.Reservation, 
 		return driver.Reservation{}, nil
 	}
 	k := s.known(p.Holder)
-	if k == nil || k.doomed || !k.held {
+	if k == nil || k.ending || !k.held {
 		return driver.Reservation{}, errGone
 	}
 	return k.reserve(p.Next), nil
@@ -80,13 +80,13 @@ func (s *session) Pass(ctx context.Context, p driver.Pass) (driver.Reservation, 
 
 // reserve needs session.mu.
 func (k *claim) reserve(next []driver.Claim) (r driver.Reservation) {
-	l, last, now := k.line, k, time.Now()
+	l, last, now := k.list, k, time.Now()
 	r.Until, l.asked = now.Add(driver.WaiterLife), now
 	for i, w := range l.placed[l.index(k)+1:] {
-		if i == len(next) || w.spec.ID != next[i].ID || w.after != last.node.seq || w.ticket <= last.ticket || w.doomed || w.conn.ended() {
+		if i == len(next) || w.spec.ID != next[i].ID || w.after != last.node.seq || w.ticket <= last.ticket || w.ending || w.conn.ended() {
 			break
 		}
-		w.promised = now.Add(driver.WaiterLife)
+		w.reservedUntil = now.Add(driver.WaiterLife)
 		r.Fences, r.Until, last = append(r.Fences, w.ticket), times.Earlier(r.Until, w.conn.lasts()), w
 	}
 	// The last listing is the one by which the turn began.
@@ -98,7 +98,7 @@ func (k *claim) reserve(next []driver.Claim) (r driver.Reservation) {
 
 // removeDone deletes the nodes of those that are done, and makes a holder of p.Holder.
 func (s *session) removeDone(ctx context.Context, p driver.Pass) error {
-	left, err := call(ctx, s, s.lanes.claims, func() ([]driver.Claim, error) { return s.passAtOnce(p) })
+	left, err := call(ctx, s, s.limits.claims, func() ([]driver.Claim, error) { return s.passAtOnce(p) })
 	if err != nil || left == nil {
 		return err
 	}
@@ -112,20 +112,20 @@ func (s *session) removeDone(ctx context.Context, p driver.Pass) error {
 	queued := s.known(p.Holder) != nil
 	s.mu.Unlock()
 	if queued {
-		_, err = call(ctx, s, s.lanes.claims, func() (driver.Status, error) {
-			k, done := s.seize(p.Holder)
+		_, err = call(ctx, s, s.limits.claims, func() (driver.Status, error) {
+			k, done := s.lockClaim(p.Holder)
 			defer done()
 			if k == nil {
 				return driver.Status{}, errGone
 			}
-			return settle(func() (driver.Status, error) { return s.confirm(k) })
+			return retryRaces(func() (driver.Status, error) { return s.confirm(k) })
 		})
 	}
 	return err
 }
 
 // passAtOnce is removeDone in one transaction. If that cannot be, it returns p.Done. Calls for
-// one turn seize their claims in the order in which they were done, so they cannot deadlock.
+// one turn lock their claims in the order in which they were done, so they cannot deadlock.
 func (s *session) passAtOnce(p driver.Pass) (left []driver.Claim, err error) {
 	var claims []*claim
 	s.mu.Lock()

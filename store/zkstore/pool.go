@@ -36,7 +36,7 @@ type pooled struct {
 // pathBytes is what the claim's ephemeral node adds to the transaction that ends its session.
 func (k *claim) pathBytes(s *Store) int {
 	const lengthPrefix, sequenceDigits = 4, 10
-	return lengthPrefix + len(k.line.dir) + len("/") + len(s.stem(leasedNode(k.spec))) + sequenceDigits
+	return lengthPrefix + len(k.list.dir) + len("/") + len(s.stem(leasedNode(k.spec))) + sequenceDigits
 }
 
 // reserve returns a conn that suits lease, and sets room aside there for the claim's node.

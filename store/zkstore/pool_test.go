@@ -30,7 +30,7 @@ func TestServerRestartsAfterAClientWithManyClaimsDies(t *testing.T) {
 			}
 		})
 	}
-	together(jobs)
+	runParallel(jobs)
 	ok(t, session.Close()) // which leaves its sessions to expire
 	testenv.Eventually(t, 2*patience, "the nodes to go", func() bool { return z.Metric("ephemerals_count") == 0 })
 	take(t, clientAt(t, root, z.Addr), "logged after the expiry", baton.TTL(time.Hour))
@@ -63,7 +63,7 @@ func TestClaimsBeyondTheLimitAreRefused(t *testing.T) {
 			}
 		})
 	}
-	together(jobs)
+	runParallel(jobs)
 	if n := refused.Load(); n == 0 || n > maxConns+1 {
 		t.Fatalf("%d claims were refused, want at most the last %d", n, maxConns+1)
 	}

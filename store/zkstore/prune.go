@@ -37,7 +37,7 @@ func (s *session) prune(c *conn, cutoff time.Time) {
 			continue
 		}
 		delete(p.left, name)
-		if crowded && s.lines[name] == nil {
+		if crowded && s.lists[name] == nil {
 			jobs = append(jobs, func() { c.removeDir(s.store.dir(name)) })
 		}
 	}
@@ -48,7 +48,7 @@ func (s *session) prune(c *conn, cutoff time.Time) {
 	p.busy = done
 	go func() {
 		defer close(done)
-		atOnce(2*laneWidth, jobs) // wide enough to outpace the claims that make names
+		runLimited(2*maxOperations, jobs) // wide enough to outpace the claims that make names
 		if earlier != nil {
 			<-earlier
 		}

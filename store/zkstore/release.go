@@ -13,12 +13,12 @@ func (s *session) Release(ctx context.Context, spec driver.Claim, how driver.Lea
 	s.mu.Lock()
 	k := s.known(spec)
 	if k != nil {
-		k.doomed = true
+		k.ending = true
 		k.calls++
 		defer s.releaseEnded(k)
 	}
 	s.mu.Unlock()
-	_, err := call(ctx, s, s.lanes.claims, func() (struct{}, error) {
+	_, err := call(ctx, s, s.limits.claims, func() (struct{}, error) {
 		if k != nil {
 			k.busy.Lock()
 			defer k.busy.Unlock()
@@ -27,7 +27,7 @@ func (s *session) Release(ctx context.Context, spec driver.Claim, how driver.Lea
 			}
 		}
 		var outcome error
-		err := s.amend(k, spec, func(_ *conn, st standing, ch *change) error {
+		err := s.modify(k, spec, func(_ *conn, st claimNodes, ch *change) error {
 			if outcome = st.usable(); !st.holds() {
 				outcome = driver.ErrNotHeld
 			}
@@ -60,11 +60,11 @@ func (s *session) releaseEnded(k *claim) {
 func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error) {
 	// A claim that never connected, or has left a full server, has nothing there, unless
 	// it is the resend of an Acquire that made a timed node.
-	if (k.conn == nil || k.yields > 0 && k.node.name == "" && !k.unsure) && (!how.Unsure || !k.lasting()) {
+	if (k.conn == nil || k.timesLeft > 0 && k.node.name == "" && !k.unsure) && (!how.Unsure || !k.needsPersistentNode()) {
 		s.forget(k)
 		return true, driver.ErrNotHeld
 	}
-	if k.node.name == "" || k.unsure && !k.held || how.Unused && k.lasting() || k.conn.ended() {
+	if k.node.name == "" || k.unsure && !k.held || how.Unused && k.needsPersistentNode() || k.conn.ended() {
 		return false, nil
 	}
 	if err := k.conn.await(); err != nil {
@@ -75,14 +75,14 @@ func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error
 	ch.delete(k.path(), 0)
 	s.mu.Lock()
 	_, next := k.neighbours()
-	var heir node // the node of next, if no other is in between
-	if next != nil && next.following && !next.doomed && next.after == k.node.seq && k.plain() {
-		heir = next.node
+	var successor node // the node of next, if no other is in between
+	if next != nil && next.following && !next.ending && next.after == k.node.seq && k.isPlainExclusive() {
+		successor = next.node
 	}
 	s.mu.Unlock()
 	// An exclusive holder has nothing ahead, so the waiter right behind holds next.
-	if k.held && heir.name != "" {
-		ch.check(k.line.dir+"/"+heir.name, 0)
+	if k.held && successor.name != "" {
+		ch.check(k.list.dir+"/"+successor.name, 0)
 		_, err = k.conn.commit(ch)
 	} else {
 		_, err = k.conn.shared.submit(ch, "")
@@ -91,8 +91,8 @@ func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error
 		return !raced(err), err
 	}
 	s.mu.Lock()
-	if heir.name != "" && next.node == heir {
-		next.handed, next.after = k.held, k.after
+	if successor.name != "" && next.node == successor {
+		next.handedOver, next.after = k.held, k.after
 	}
 	s.mu.Unlock()
 	s.forget(k)

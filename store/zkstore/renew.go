@@ -22,7 +22,7 @@ type nodeRenewal struct {
 
 func (s *session) Renew(ctx context.Context, batch []driver.Renewal) {
 	own := slices.Clone(batch) // the call may outlive this one
-	_, err := call(ctx, s, s.lanes.renewals, func() (struct{}, error) {
+	_, err := call(ctx, s, s.limits.renewals, func() (struct{}, error) {
 		s.renew(own)
 		return struct{}{}, nil
 	})
@@ -42,12 +42,12 @@ func (s *session) renew(batch []driver.Renewal) {
 	for i := range batch {
 		r := &batch[i]
 		switch k := s.known(r.Claim); {
-		case k != nil && k.doomed:
+		case k != nil && k.ending:
 			r.Err = errGone
 		case k != nil && k.held && r.For <= k.spec.Life && !k.conn.ended():
 			byConn, path := watched, k.path()
 			if !k.conn.unchanged(path) {
-				byConn, k.probed = unwatched, false // a reconnection may have spent the watch
+				byConn, k.ownNodeWatched = unwatched, false // a reconnection may have spent the watch
 			}
 			byConn[k.conn] = append(byConn[k.conn], nodeRenewal{r, k, path})
 		case r.For == 0 && r.Left > 0 && slices.ContainsFunc(s.conns, func(c *pooled) bool { return !c.ended() && c.watchesTimed(r.Claim.ID) }):
@@ -67,11 +67,11 @@ func (s *session) renew(batch []driver.Renewal) {
 			jobs = append(jobs, func() { s.renewLeases(c, chunk) })
 		}
 	}
-	atOnce(maxConns, jobs)
+	runLimited(maxConns, jobs)
 }
 
 // renewWatched needs only some write to prove that the session lives, since watches
-// vouch for the nodes. So long holds cost the servers nothing each.
+// show that the nodes are unchanged. So long holds cost the servers nothing each.
 func (s *session) renewWatched(c *conn, renewals []nodeRenewal) {
 	sent := time.Now()
 	err := c.proveAlive()
@@ -103,18 +103,18 @@ func (s *session) renewLeases(c *conn, renewals []nodeRenewal) {
 	if err == nil {
 		_, err = c.commit(ch)
 	}
-	var doubtful []*driver.Renewal
+	var recheck []*driver.Renewal
 	for _, r := range renewals {
 		switch {
 		case err == nil:
 			r.Until, r.Err = s.extend(r.k, sent, r.For)
 		case raced(err) || c.ended():
-			doubtful = append(doubtful, r.Renewal)
+			recheck = append(recheck, r.Renewal)
 		default:
 			r.Err = err
 		}
 	}
-	s.renewEach(doubtful)
+	s.renewEach(recheck)
 }
 
 func (s *session) renewEach(batch []*driver.Renewal) {
@@ -128,7 +128,7 @@ func (s *session) renewEach(batch []*driver.Renewal) {
 			continue
 		}
 		jobs = append(jobs, func() {
-			k, done := s.seize(r.Claim)
+			k, done := s.lockClaim(r.Claim)
 			defer done()
 			c, now := c, now
 			if k != nil && k.conn != c {
@@ -137,19 +137,19 @@ func (s *session) renewEach(batch []*driver.Renewal) {
 				}
 			}
 			var grant driver.Grant
-			grant, r.Err = settle(func() (driver.Grant, error) { return s.prolong(c, now, k, *r, 0) })
+			grant, r.Err = retryRaces(func() (driver.Grant, error) { return s.extendNode(c, now, k, *r, 0) })
 			r.Until = grant.Until
 		})
 	}
-	together(jobs)
+	runParallel(jobs)
 }
 
-// prolong makes a holding claim last for r.For, and starts its minimum hold of minHold.
+// extendNode makes a holding claim last for r.For, and starts its minimum hold of minHold.
 // k is nil unless the session knows the claim.
 //
-// A node stays leased only while this session can vouch for it. One that is
+// A node stays leased only while this session can keep it alive. One that is
 // Fixed, extended beyond its lease, or resumed from elsewhere becomes timed.
-func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minHold time.Duration) (grant driver.Grant, err error) {
+func (s *session) extendNode(c *conn, now clockReading, k *claim, r driver.Renewal, minHold time.Duration) (grant driver.Grant, err error) {
 	st, err := c.find(r.Claim, now)
 	if err == nil {
 		err = st.usable()
@@ -162,7 +162,7 @@ func (s *session) prolong(c *conn, now reading, k *claim, r driver.Renewal, minH
 	}
 	main, rec := st.main, st.main.record
 	staysLeased := k != nil && main.owner == c.SessionID() && !rec.Fixed && r.For <= k.spec.Life
-	if k != nil && !k.held && main.kind == leased && k.lasting() {
+	if k != nil && !k.held && main.kind == leased && k.needsPersistentNode() {
 		rec.Since = now.ms
 	}
 
@@ -217,10 +217,10 @@ func (s *session) Probe(context.Context) {
 	defer s.mu.Unlock()
 	var watches []func()
 	for id, k := range s.claims {
-		if !k.held || k.probed || k.doomed {
+		if !k.held || k.ownNodeWatched || k.ending {
 			continue
 		}
-		k.probed = true
+		k.ownNodeWatched = true
 		c, path := k.conn, k.path()
 		watches = append(watches, func() {
 			if stat, err := c.watch(path, id); raced(err) || err == nil && stat != nil && stat.Version != 0 {
@@ -229,6 +229,6 @@ func (s *session) Probe(context.Context) {
 		})
 	}
 	if len(watches) > 0 {
-		go together(watches)
+		go runParallel(watches)
 	}
 }

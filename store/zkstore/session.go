@@ -18,16 +18,16 @@ const closeWait = 250 * time.Millisecond
 type session struct {
 	store     *Store
 	listener  driver.Listener
-	lanes     lanes
+	limits    limits
 	heard     lastHeard
 	writes    awaitedWrites
 	evictions *release.Retrier
 
-	mu      sync.Mutex // guards the rest, and what lines and claims say it does
+	mu      sync.Mutex // guards the rest, and the fields of wait lists and claims that say so
 	closed  bool
 	conns   []*pooled
-	claims  map[string]*claim // by id
-	lines   map[string]*line  // by name
+	claims  map[string]*claim    // by id
+	lists   map[string]*waitList // by name
 	tidying bool
 	pruner  pruner
 
@@ -36,17 +36,17 @@ type session struct {
 
 func newSession(store *Store, l driver.Listener) *session {
 	s := &session{
-		store: store, listener: l, lanes: newLanes(), heard: lastHeard{epoch: time.Now()},
+		store: store, listener: l, limits: newLimits(), heard: lastHeard{epoch: time.Now()},
 		pruner:       pruner{left: map[string]time.Time{}},
 		claimSweeper: newClaimSweeper(), valueSweeper: newValueSweeper(),
-		claims: map[string]*claim{}, lines: map[string]*line{},
+		claims: map[string]*claim{}, lists: map[string]*waitList{},
 	}
 	s.evictions = release.New(s.evict)
 	return s
 }
 
 // synced returns the conn of k, or any if k is nil or has none, after a sync.
-func (s *session) synced(k *claim) (c *conn, now reading, err error) {
+func (s *session) synced(k *claim) (c *conn, now clockReading, err error) {
 	if k != nil && k.conn != nil && !k.conn.ended() {
 		c = k.conn
 	} else if c, err = s.connFor(0); err != nil {
@@ -63,10 +63,10 @@ func (s *session) Close() error {
 	conns, sweeps, holding := s.conns, []chan struct{}{s.claimSweeper.done, s.valueSweeper.done}, map[*conn]bool{}
 	s.conns = nil
 	for _, k := range s.claims {
-		if (k.held || time.Now().Before(k.promised)) && !k.doomed {
+		if (k.held || time.Now().Before(k.reservedUntil)) && !k.ending {
 			holding[k.conn] = true
 		}
-		k.doomed = k.doomed || !k.held // no grant can follow
+		k.ending = k.ending || !k.held // no grant can follow
 	}
 	if i := slices.IndexFunc(conns, (*pooled).isUp); i >= 0 {
 		s.prune(conns[i].conn, time.Now())
@@ -99,6 +99,6 @@ func (s *session) Close() error {
 			ends = append(ends, c.finish)
 		}
 	}
-	together(ends)
+	runParallel(ends)
 	return nil
 }

@@ -28,7 +28,7 @@ func useOnce(t *testing.T, c *baton.Client, prefix string, names int) {
 			}
 		})
 	}
-	atOnce(64, jobs)
+	runLimited(64, jobs)
 }
 
 // The server first looks for empty containers after a minute, which is longer than this takes.

@@ -81,10 +81,10 @@ func (c *conn) sweep(limit int) {
 	for _, name := range names[:min(limit, len(names))] {
 		jobs = append(jobs, func() { c.sweepDir(c.store.dir(name), now) })
 	}
-	together(jobs)
+	runParallel(jobs)
 }
 
-func (c *conn) sweepDir(dir string, now reading) {
+func (c *conn) sweepDir(dir string, now clockReading) {
 	children, stat, err := c.Children(dir)
 	if err != nil {
 		return

@@ -26,8 +26,8 @@ func (s *session) tidy() {
 		s.mu.Lock()
 		claims = len(s.claims)
 		for _, k := range s.claims {
-			k.doomed = k.doomed || k.lapsed(now)
-			if k.doomed && k.calls == 0 && !s.closed {
+			k.ending = k.ending || k.lapsed(now)
+			if k.ending && k.calls == 0 && !s.closed {
 				s.evictions.Add(k.spec, driver.Leave{}, now.Add(maxTimeout))
 			}
 		}
@@ -58,23 +58,23 @@ func (s *session) tidy() {
 // is slow to ask again does not lose its place.
 func (k *claim) lapsed(now time.Time) bool {
 	if k.held {
-		return now.After(k.keep)
+		return now.After(k.expiry)
 	}
-	return k.line.asking == 0 && now.Sub(k.line.asked) > callWait+2*driver.Heartbeat
+	return k.list.asking == 0 && now.Sub(k.list.asked) > callWait+2*driver.Heartbeat
 }
 
-// evict removes the leased node of a doomed claim. Others end by their own expiry.
+// evict removes the leased node of a claim that is ending. Others end by their own expiry.
 func (s *session) evict(_ context.Context, spec driver.Claim, _ driver.Leave) error {
-	k, done := s.seize(spec)
+	k, done := s.lockClaim(spec)
 	defer done()
 	s.mu.Lock()
-	doomed := k != nil && k.doomed && s.known(spec) == k
+	ending := k != nil && k.ending && s.known(spec) == k
 	s.mu.Unlock()
-	if !doomed {
+	if !ending {
 		return nil
 	}
 	if k.conn != nil && !k.conn.ended() {
-		err := s.amend(k, k.spec, func(_ *conn, st standing, ch *change) error {
+		err := s.modify(k, k.spec, func(_ *conn, st claimNodes, ch *change) error {
 			if st.main != nil && st.main.kind == leased {
 				ch.deleteAll(st.main)
 			}

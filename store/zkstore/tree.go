@@ -43,21 +43,21 @@ func (c *conn) commit(ch change) ([]zk.MultiResponse, error) {
 
 // stamp commits a change whose last operation sets data. The Stat of that gives
 // the transaction's zxid and time.
-func (c *conn) stamp(commit func() ([]zk.MultiResponse, error)) (results []zk.MultiResponse, now reading, err error) {
+func (c *conn) stamp(commit func() ([]zk.MultiResponse, error)) (results []zk.MultiResponse, now clockReading, err error) {
 	sent := time.Now()
 	if results, err = commit(); err != nil {
 		return nil, now, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.clock = reading{results[len(results)-1].Stat.Mtime, sent}
+	c.clock = clockReading{results[len(results)-1].Stat.Mtime, sent}
 	return results, c.clock, nil
 }
 
 // sync reads the servers' clock. Reads that follow it miss no earlier write.
-func (c *conn) sync() (reading, error) {
+func (c *conn) sync() (clockReading, error) {
 	if err := c.await(); err != nil {
-		return reading{}, err
+		return clockReading{}, err
 	}
 	var ch change
 	ch.set(c.store.clock(), nil, anyVersion)
@@ -96,9 +96,9 @@ func (c *conn) makePath(path string) error {
 	return nil
 }
 
-// An item is a node with its data. Fence and Since are always set, and Until is
+// A nodeData is a node with its data. Fence and Since are always set, and Until is
 // its whole expiry, so its record can be written back as it is.
-type item struct {
+type nodeData struct {
 	node
 	record
 	path    string
@@ -106,8 +106,8 @@ type item struct {
 	owner   int64 // the session of an ephemeral node
 }
 
-func (c *conn) read(dir string, n node) (*item, error) {
-	it := &item{node: n, path: dir + "/" + n.name}
+func (c *conn) read(dir string, n node) (*nodeData, error) {
+	it := &nodeData{node: n, path: dir + "/" + n.name}
 	data, stat, err := c.Get(it.path)
 	if err != nil {
 		return nil, err
@@ -126,7 +126,7 @@ func (c *conn) read(dir string, n node) (*item, error) {
 // readLive is read, but removes a node that has expired by now, and then returns
 // nil. Nobody passes such a node without removing it, and the version makes that
 // fail if the node has just been renewed.
-func (c *conn) readLive(dir string, n node, now reading) (*item, error) {
+func (c *conn) readLive(dir string, n node, now clockReading) (*nodeData, error) {
 	it, err := c.read(dir, n)
 	if err != nil || !n.kind.expires() || it.Until > now.ms {
 		return it, err
@@ -134,17 +134,17 @@ func (c *conn) readLive(dir string, n node, now reading) (*item, error) {
 	return nil, c.Delete(it.path, it.version)
 }
 
-// A standing is one claim's live nodes. Either may be nil.
-type standing struct {
+// claimNodes are one claim's live nodes. Either may be nil.
+type claimNodes struct {
 	dir       string
-	main, min *item
+	main, min *nodeData
 	fits      bool
 }
 
-func (st standing) holds() bool { return st.main != nil && st.fits }
+func (st claimNodes) holds() bool { return st.main != nil && st.fits }
 
 // usable says why the claim cannot go on holding, if it cannot.
-func (st standing) usable() error {
+func (st claimNodes) usable() error {
 	switch {
 	case !st.holds():
 		return errGone
@@ -155,8 +155,8 @@ func (st standing) usable() error {
 }
 
 // find looks a claim up by its id.
-func (c *conn) find(claim driver.Claim, now reading) (standing, error) {
-	st := standing{dir: c.store.dir(claim.Name)}
+func (c *conn) find(claim driver.Claim, now clockReading) (claimNodes, error) {
+	st := claimNodes{dir: c.store.dir(claim.Name)}
 	queue, err := c.queue(st.dir)
 	if err != nil {
 		return st, err
@@ -180,7 +180,7 @@ func (c *conn) find(claim driver.Claim, now reading) (standing, error) {
 
 // replace adds to ch the swap of old for a node of another kind or mode in the
 // same place, and returns that node.
-func (c *conn) replace(ch *change, dir string, old *item, k kind, mode driver.Mode, r record) node {
+func (c *conn) replace(ch *change, dir string, old *nodeData, k kind, mode driver.Mode, r record) node {
 	n, flags := c.store.variant(old.node, k, mode), int32(zk.FlagPersistent)
 	if k == leased {
 		flags = zk.FlagEphemeral
@@ -190,7 +190,7 @@ func (c *conn) replace(ch *change, dir string, old *item, k kind, mode driver.Mo
 	return n
 }
 
-func (ch *change) deleteAll(items ...*item) {
+func (ch *change) deleteAll(items ...*nodeData) {
 	for _, it := range items {
 		if it != nil {
 			ch.delete(it.path, it.version)

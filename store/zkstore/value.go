@@ -29,7 +29,7 @@ func (s *Store) valuePath(k driver.Key) (parent, path string) {
 
 // readValue returns the value in a node, unless that has expired by now, and the node's Stat
 // if there is one. The data is the expiry in 8 bytes of milliseconds, and then the value.
-func (c *conn) readValue(path string, now reading) (driver.Value, *zk.Stat, error) {
+func (c *conn) readValue(path string, now clockReading) (driver.Value, *zk.Stat, error) {
 	data, stat, err := c.Get(path)
 	if err != nil {
 		return driver.Value{}, nil, unlessGone(err)
@@ -45,7 +45,7 @@ func (c *conn) readValue(path string, now reading) (driver.Value, *zk.Stat, erro
 }
 
 func (s *session) Value(ctx context.Context, k driver.Key) (driver.Value, error) {
-	return call(ctx, s, s.lanes.arrivals, func() (driver.Value, error) {
+	return call(ctx, s, s.limits.arrivals, func() (driver.Value, error) {
 		c, now, err := s.synced(nil)
 		if err != nil {
 			return driver.Value{}, err
@@ -58,17 +58,17 @@ func (s *session) Value(ctx context.Context, k driver.Key) (driver.Value, error)
 
 func (s *session) SetValue(ctx context.Context, w driver.Write) error {
 	parent, path := s.store.valuePath(w.Key())
-	_, err := call(ctx, s, s.lanes.claims, func() (struct{}, error) {
-		k, done := s.seize(w.Holder)
+	_, err := call(ctx, s, s.limits.claims, func() (struct{}, error) {
+		k, done := s.lockClaim(w.Holder)
 		defer done()
-		return struct{}{}, s.amend(k, w.Holder, func(c *conn, st standing, ch *change) error {
+		return struct{}{}, s.modify(k, w.Holder, func(c *conn, st claimNodes, ch *change) error {
 			if err := st.usable(); err != nil {
 				return err
 			} else if st.main.mode != driver.Exclusive {
 				return errGone
 			}
 			defer s.countNode(c, &s.valueSweeper)
-			stored, stat, err := c.readValue(path, reading{})
+			stored, stat, err := c.readValue(path, clockReading{})
 			if err != nil || !w.Value.Version.Follows(stored.Version) {
 				return err
 			}
@@ -90,7 +90,7 @@ func (s *session) Watch(ctx context.Context, k driver.Key) (driver.Watch, error)
 	if k.Kind != "" {
 		_, path = s.store.valuePath(k)
 	}
-	_, err := call(ctx, s, s.lanes.arrivals, func() (struct{}, error) {
+	_, err := call(ctx, s, s.limits.arrivals, func() (struct{}, error) {
 		c, err := s.connFor(0)
 		if err == nil {
 			err = c.await()

@@ -17,17 +17,17 @@ func (s *session) followNeighbour(k *claim, queue bool) (holders []driver.Entry,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before, _ := k.neighbours()
-	if !queue || s.store.exhausted(k.node) || time.Since(k.line.seen) >= 2*driver.Heartbeat || !k.follow(before) {
+	if !queue || s.store.exhausted(k.node) || time.Since(k.list.seen) >= 2*driver.Heartbeat || !k.follow(before) {
 		return nil, false
 	}
-	k.trailing = before.node.seq < k.after
-	return k.line.holders, true
+	k.unlisted = before.node.seq < k.after
+	return k.list.holders, true
 }
 
 // follow has k wait for before, the session's nearest claim ahead of it, in place
 // of a watch. It reports whether k can, and needs session.mu.
 func (k *claim) follow(before *claim) bool {
-	k.following = before != nil && !before.doomed && before.node.seq < k.node.seq && k.plain()
+	k.following = before != nil && !before.ending && before.node.seq < k.node.seq && k.isPlainExclusive()
 	return k.following
 }
 
@@ -36,36 +36,36 @@ func (k *claim) follow(before *claim) bool {
 func (s *session) behindOwnHolder(k *claim) (holders []driver.Entry, ok bool) {
 	s.mu.Lock()
 	before, _ := k.neighbours()
-	if !k.following || before == nil || !before.held || !before.plain() {
+	if !k.following || before == nil || !before.held || !before.isPlainExclusive() {
 		s.mu.Unlock()
 		return nil, false
 	}
 	n := before.node
 	s.mu.Unlock()
 
-	it, err := k.conn.read(k.line.dir, n)
+	it, err := k.conn.read(k.list.dir, n)
 	if err == nil {
-		holders = describe(k.spec.Name, []*item{it}, k.conn.guessTime()).Holders
+		holders = describe(k.spec.Name, []*nodeData{it}, k.conn.guessTime()).Holders
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil {
-		k.line.holders, k.line.seen = holders, time.Now()
+		k.list.holders, k.list.seen = holders, time.Now()
 	}
-	releasing := before.doomed && before.calls > 0
-	return k.line.holders, err == nil || errors.Is(err, zk.ErrNoNode) && (releasing || k.handed)
+	releasing := before.ending && before.calls > 0
+	return k.list.holders, err == nil || errors.Is(err, zk.ErrNoNode) && (releasing || k.handedOver)
 }
 
-// catchUp finds what a trailing waiter must watch in the listing by which the
-// claim that it trailed was granted. An old listing can name a blocker, since a
+// reuseListing finds what a waiter that has not listed the queue must watch, in the listing by which
+// the claim that it followed was granted. An old listing can name a blocker, since a
 // watch fails if that has gone, but it can never grant.
-func (s *session) catchUp(k *claim) (status driver.Status, ok bool) {
+func (s *session) reuseListing(k *claim) (status driver.Status, ok bool) {
 	s.mu.Lock()
-	trailing, nodes, holders := k.trailing, k.line.listed, k.line.holders
-	fresh := time.Since(k.line.seen) < driver.Heartbeat/2
-	k.trailing = false
+	unlisted, nodes, holders := k.unlisted, k.list.listed, k.list.holders
+	fresh := time.Since(k.list.seen) < driver.Heartbeat/2
+	k.unlisted = false
 	s.mu.Unlock()
-	if !trailing || !fresh || !slices.Contains(nodes, k.node) || slices.ContainsFunc(nodes, func(n node) bool { return n.kind.expires() }) {
+	if !unlisted || !fresh || !slices.Contains(nodes, k.node) || slices.ContainsFunc(nodes, func(n node) bool { return n.kind.expires() }) {
 		return status, false
 	}
 	inTheWay := blockers(nodes, k.node)
@@ -75,7 +75,7 @@ func (s *session) catchUp(k *claim) (status driver.Status, ok bool) {
 // nextExpiry says how soon one of the nodes expires. If some have, it removes
 // them and returns errRaced.
 func (c *conn) nextExpiry(dir string, nodes []node) (left time.Duration, found bool, err error) {
-	var now reading
+	var now clockReading
 	for _, n := range nodes {
 		if !n.kind.expires() {
 			continue
@@ -125,7 +125,7 @@ func (s *session) await(k *claim, nodes []node) error {
 		return nil
 	}
 	for _, n := range nodes {
-		path := k.line.dir + "/" + n.name
+		path := k.list.dir + "/" + n.name
 		k.watching = append(k.watching, path)
 		if _, err := k.conn.watch(path, k.spec.ID); err != nil {
 			return err
@@ -137,17 +137,17 @@ func (s *session) await(k *claim, nodes []node) error {
 // holders describes the first claim in the queue. Waiters share a recent answer.
 func (s *session) holders(k *claim, nodes []node, queue bool) ([]driver.Entry, error) {
 	s.mu.Lock()
-	holders, recent := k.line.holders, time.Since(k.line.seen) < driver.Heartbeat/2
+	holders, recent := k.list.holders, time.Since(k.list.seen) < driver.Heartbeat/2
 	s.mu.Unlock()
 	if queue && recent {
 		return holders, nil
 	}
-	var items []*item
+	var items []*nodeData
 	for _, n := range nodes {
 		if n.seq != nodes[0].seq {
 			break
 		}
-		it, err := k.conn.read(k.line.dir, n)
+		it, err := k.conn.read(k.list.dir, n)
 		if errors.Is(err, zk.ErrNoNode) && queue {
 			return holders, nil // a busy lock is not worth listing again for this
 		} else if err != nil {
@@ -158,6 +158,6 @@ func (s *session) holders(k *claim, nodes []node, queue bool) ([]driver.Entry, e
 	holders = describe(k.spec.Name, items, k.conn.guessTime()).Holders
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k.line.holders, k.line.seen = holders, time.Now()
+	k.list.holders, k.list.seen = holders, time.Now()
 	return holders, nil
 }

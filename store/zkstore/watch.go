@@ -41,7 +41,7 @@ func (c *conn) expect(path, id string) (w *nodeWatch, armed bool) {
 	return w, armed
 }
 
-// unchanged reports whether a watch vouches that the node was there, with its first
+// unchanged reports whether a watch proves that the node was there, with its first
 // version, at the conn's last answered write. A server sends the events of earlier
 // transactions before that answer, and a reconnection discards every nodeWatch.
 func (c *conn) unchanged(path string) bool {

@@ -64,7 +64,7 @@ func take(t *testing.T, c *baton.Client, name string, opts ...baton.Option) *bat
 // operator is a plain ZooKeeper client.
 func operator(t *testing.T, addr string) *zk.Conn {
 	t.Helper()
-	c, _, err := zk.Connect([]string{addr}, patience, zk.WithLogger(silence{}))
+	c, _, err := zk.Connect([]string{addr}, patience, zk.WithLogger(discardLogger{}))
 	ok(t, err)
 	t.Cleanup(c.Close)
 	return c

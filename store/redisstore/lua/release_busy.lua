@@ -1,8 +1,9 @@
--- Releases a holder with no minimum hold, where that grants at most one waiter: the first, if
--- it has the very same mode. The one behind that cannot fit if it follows a writer or is alike.
--- The holders' lines are the requests, unless it is given others.
+-- Releases a holder that has no minimum hold, and grants the first waiter if that has the same mode.
+-- It takes only cases in which no second waiter could be granted: an exclusive lock, or a
+-- semaphore where the first two waiters want as many permits as were freed.
+-- It releases the holders' lines that it is given, or else those in the requests.
 local outcomes, lines = ...
-local complete, PAGE, MAX_RUN = true, '8', 64
+local complete, PAGE, MAX_RESERVED = true, '8', 64
 local call, find, format, match, sub, KEYS, ARGV = redis.call, string.find, string.format, string.match, string.sub, KEYS, ARGV
 local WAITER_LIFE, HEARTBEAT = require('times')
 local count, clock = #ARGV - 2, call('TIME')
@@ -36,7 +37,7 @@ end
 -- notification of the grant before them: a 1 if another session is next, or else 0, and their ids.
 local function reserve(queue, session)
   local ids, rival, page = {}, 0, nil
-  repeat -- most runs are short
+  repeat -- most need one page
     page = call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', format('%d', #ids), PAGE)
     for i = 1, #page do
       local id, owner = match(page[i], '^%S+ (%S+) (%S+)')
@@ -46,7 +47,7 @@ local function reserve(queue, session)
       end
       ids[#ids + 1] = id
     end
-  until rival == 1 or #page < PAGE + 0 or #ids >= MAX_RUN
+  until rival == 1 or #page < PAGE + 0 or #ids >= MAX_RESERVED
   floor = require('fence')(KEYS[1], floor + #ids - 1) + 1
   return format(' %d %s', rival, table.concat(ids, ' '))
 end

@@ -169,8 +169,8 @@ func TestVerdicts(t *testing.T) {
 		"cut off, then flushed":      {watched, func(s *scene) { s.Replicas, s.Sentinels = nil, 0; s.watch(lease); s.stored = nil; s.watch(time.Hour) }, "stop"},
 		"deposed":                    {watched, func(s *scene) { s.Replicas = nil; s.hear("me", "me", "r1"); s.watch(time.Minute) }, "stop"},
 		"one of two lost":            {watchedTwo, func(s *scene) { oneReplica(s); s.hear("me", "me") }, "stop, acks 1"},
-		"one of two lost, confirmed": {watchedTwo, func(s *scene) { oneReplica(s); s.hear("me", "me"); s.look(); s.watch(settle) }, "acks 1"},
-		"one of two promoted":        {watchedTwo, func(s *scene) { oneReplica(s); s.hear("r2", "r2"); s.look(); s.watch(settle) }, "stop, acks 1"},
+		"one of two lost, confirmed": {watchedTwo, func(s *scene) { oneReplica(s); s.hear("me", "me"); s.look(); s.watch(failoverNewsDelay) }, "acks 1"},
+		"one of two promoted":        {watchedTwo, func(s *scene) { oneReplica(s); s.hear("r2", "r2"); s.look(); s.watch(failoverNewsDelay) }, "stop, acks 1"},
 
 		"promoted in step":        {watched, func(s *scene) { s.promote(*s.stored, second) }, "grant"},
 		"promoted after a crash":  {oneReplica, func(s *scene) { s.promote(*s.stored, 6*second) }, "pause 6s/6s, restore"},

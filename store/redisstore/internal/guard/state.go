@@ -3,8 +3,8 @@
 // clients share through the server, and [State.Judge] turns that into a [Verdict].
 //
 // A server that may have forgotten a hold must grant nothing until the holder has restored
-// it, or has seen its lease run out. A primary that may have been replaced must not have its
-// word taken for anything that no replica has acknowledged.
+// it, or has seen its lease run out. A primary that may have been replaced must not be
+// trusted for anything that no replica has acknowledged.
 package guard
 
 import (
@@ -25,9 +25,9 @@ const (
 	// MaxPause bounds the pause of a claim with a long lease, TTL or minimum hold.
 	MaxPause = driver.MaxPause
 	lease    = driver.DefaultLease
-	// settle is how long the news of a planned failover takes to spread.
-	settle = 2 * time.Second
-	// helloLife is how long a Sentinel's word stands. Each speaks every two seconds.
+	// failoverNewsDelay is how long the news of a planned failover takes to spread.
+	failoverNewsDelay = 2 * time.Second
+	// helloLife is how long a Sentinel's hello message counts. Each sends one every two seconds.
 	helloLife = 3500 * time.Millisecond
 	// stalledLag is the lag at which a replica counts as lost. Each reports every second,
 	// and the server rounds the lag to whole seconds, so it may be two less.
@@ -47,7 +47,7 @@ type Observation struct {
 	Durable      bool   // it syncs each write to disk before it answers
 	Flushed      bool   // it has emptied a database since it started
 	Swaps        int64  // how often it has swapped two databases
-	LostAt       Time   // of a loss that a client of the first release has witnessed
+	LostAt       Time   // of a loss that a client of the first release has seen
 
 	Cluster    bool
 	Slots      uint32 // a checksum of those that it has; zero if they were not read
@@ -84,7 +84,7 @@ type State struct {
 	// Origin is fixed when a client finds no state, so a change proves that one was lost.
 	Origin string `json:"origin"`
 	// CreatedAt is when it was made, or when it last may have come back from the past. A brief
-	// pause follows, for a client that knows better to speak up.
+	// pause follows, for a client that knows better to record the loss.
 	CreatedAt Time `json:"created"`
 	// SeenAt is when it was last observed. Its age on a promoted replica says for how long
 	// that may have missed writes.
@@ -141,7 +141,7 @@ func Next(stored, remembered *State, o *Observation) State {
 	default:
 		s = *stored
 		// A swap may have brought this database in, unless this client has had it in sight.
-		inSight := remembered != nil && remembered.Origin == s.Origin && o.Now-remembered.SeenAt < settle
+		inSight := remembered != nil && remembered.Origin == s.Origin && o.Now-remembered.SeenAt < failoverNewsDelay
 		if o.Swaps > 0 && o.Swaps != s.Swaps && !inSight {
 			s.CreatedAt = o.Now
 		}
@@ -201,7 +201,7 @@ func (old *State) succession(o *Observation) State {
 		s.StaleAt = promotedBy
 	case len(old.Replicas) > 1:
 		s.PromotedUntil = promotedBy + lease // another replica may be the one that acknowledged
-	case age > settle:
+	case age > failoverNewsDelay:
 		s.PromotedUntil = promotedBy + age // see Verdict.MaxRenewal
 	default:
 		s.ConfirmedAt = o.Now
@@ -277,7 +277,7 @@ func (s *State) HasEvicted(evicted, commands int64, hadRoom bool) bool {
 }
 
 func (s *State) watchEvictions(o *Observation) {
-	if s.HasEvicted(o.Evicted, o.Commands, !o.NearlyFull && o.Now-s.SeenAt < settle) {
+	if s.HasEvicted(o.Evicted, o.Commands, !o.NearlyFull && o.Now-s.SeenAt < failoverNewsDelay) {
 		if o.Now-s.EvictedAt >= lease {
 			s.EvictingSince = o.Now
 		}

@@ -77,9 +77,9 @@ func (v *Verdict) lost(ago time.Duration, reason string) bool {
 }
 
 var (
-	errSettling = fmt.Errorf("%w: the Redis primary has just lost a replica, which may have been promoted", driver.ErrUnavailable)
-	errDeposed  = fmt.Errorf("%w: the Sentinels have replaced this Redis primary", driver.ErrUnavailable)
-	errUnheard  = fmt.Errorf("%w: the Redis primary lacks a replica, and most of its Sentinels are not heard on it "+
+	errReplicaJustLost = fmt.Errorf("%w: the Redis primary has just lost a replica, which may have been promoted", driver.ErrUnavailable)
+	errDeposed         = fmt.Errorf("%w: the Sentinels have replaced this Redis primary", driver.ErrUnavailable)
+	errUnheard         = fmt.Errorf("%w: the Redis primary lacks a replica, and most of its Sentinels are not heard on it "+
 		"(if that lasts, check that they are up, and that an ACL user has +psubscribe &__sentinel__:hello)", driver.ErrUnavailable)
 )
 
@@ -116,7 +116,7 @@ func (s *State) judgeReplicas(now Time, v *Verdict) {
 
 	sinceLoss := now - s.ReplicaLostAt
 	if v.pauseFor(s.OrphanedUntil-now, "the Redis primary has just lost its last replica") {
-		v.MaxRenewal, v.Doubtful = max(sinceLoss, settle), true
+		v.MaxRenewal, v.Doubtful = max(sinceLoss, failoverNewsDelay), true
 	}
 	// A Sentinel promotes a replica without waiting for it to catch up, and it may be any.
 	if v.Acks = len(s.Replicas); s.Sentinels == 0 {
@@ -127,8 +127,8 @@ func (s *State) judgeReplicas(now Time, v *Verdict) {
 	case !v.NeedsSentinels && v.Acks > 0:
 	case now-s.DeposedAt < helloLife:
 		v.Stop = errDeposed
-	case sinceLoss < settle:
-		v.Stop = errSettling
+	case sinceLoss < failoverNewsDelay:
+		v.Stop = errReplicaJustLost
 	case v.NeedsSentinels && now-s.ConfirmedAt >= helloLife:
 		v.Stop = errUnheard
 	}

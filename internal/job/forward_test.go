@@ -12,9 +12,9 @@ import (
 func TestRelayPassesOnWhatTheJobMissed(t *testing.T) {
 	const term, hup, cont = syscall.SIGTERM, syscall.SIGHUP, syscall.SIGCONT
 	type event struct {
-		ms      int
-		sig     syscall.Signal
-		witness bool // got it, and not the program
+		ms     int
+		sig    syscall.Signal
+		canary bool // got it, and not the program
 	}
 	for name, test := range map[string]struct {
 		events []event
@@ -22,13 +22,13 @@ func TestRelayPassesOnWhatTheJobMissed(t *testing.T) {
 	}{
 		"program alone":     {[]event{{0, term, false}}, []syscall.Signal{term}},
 		"program first":     {[]event{{0, term, false}, {50, term, true}}, nil},
-		"witness first":     {[]event{{0, term, true}, {50, term, false}}, nil},
-		"witness long ago":  {[]event{{0, term, true}, {5000, term, false}}, []syscall.Signal{term}},
+		"canary first":      {[]event{{0, term, true}, {50, term, false}}, nil},
+		"canary long ago":   {[]event{{0, term, true}, {5000, term, false}}, []syscall.Signal{term}},
 		"another signal":    {[]event{{0, hup, true}, {1, term, false}}, []syscall.Signal{term}},
 		"one of two":        {[]event{{0, term, false}, {1, term, true}, {2, term, false}}, []syscall.Signal{term}},
 		"order is retained": {[]event{{0, term, false}, {1, cont, false}}, []syscall.Signal{term, cont}},
 	} {
-		var r relay
+		var r signalForwarder
 		var got []syscall.Signal
 		pass := func(sig syscall.Signal, broadcast bool) {
 			if !broadcast {
@@ -37,7 +37,7 @@ func TestRelayPassesOnWhatTheJobMissed(t *testing.T) {
 		}
 		for _, e := range test.events {
 			at := instant(time.Duration(e.ms) * time.Millisecond)
-			if e.witness {
+			if e.canary {
 				r.noteBroadcast(e.sig, at)
 			} else {
 				r.add(e.sig, at, true)

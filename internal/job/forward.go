@@ -12,52 +12,52 @@ import (
 // of a unit.
 const broadcastSpan = 200 * time.Millisecond
 
-// A witness is an idle shell that dies of any signal that ends a process. When it
+// A canary is an idle shell that dies of any signal that ends a process. When it
 // does, the sender was signalling every process in reach, the job's among them.
-// The watchdog cannot be its own witness: pidof and killall take it for the
+// The watchdog cannot be its own canary: pidof and killall take it for the
 // program, and spare the job.
-type witness struct {
+type canary struct {
 	pid   int // zero if there is none
 	input int // it exits when this is closed, as at the watchdog's death
 }
 
-// startWitness returns no witness on a host with no shell.
-func startWitness() witness {
+// startCanary returns no canary on a host with no shell.
+func startCanary() canary {
 	var ends [2]int
 	if syscall.Pipe(ends[:]) != nil {
-		return witness{}
+		return canary{}
 	}
 	defer func() { _ = syscall.Close(ends[0]) }()
 	syscall.CloseOnExec(ends[0])
 	syscall.CloseOnExec(ends[1])
-	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", "read line", "lock-witness"},
+	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", "read line", "lock-canary"},
 		&syscall.ProcAttr{Files: []uintptr{uintptr(ends[0])}})
 	if err != nil {
 		_ = syscall.Close(ends[1])
-		return witness{}
+		return canary{}
 	}
 	forbidCoreDump(pid)
-	return witness{pid: pid, input: ends[1]}
+	return canary{pid: pid, input: ends[1]}
 }
 
-// forget follows the reaping of the witness.
-func (w *witness) forget() {
+// forget follows the reaping of the canary.
+func (w *canary) forget() {
 	_ = syscall.Close(w.input)
 	w.pid = 0
 }
 
-func (w *witness) stop() {
+func (w *canary) stop() {
 	if w.pid != 0 {
 		killChild(w.pid)
 		w.forget()
 	}
 }
 
-// A relay decides which of the program's signals the job has yet to get. Many
+// A signalForwarder decides which of the program's signals the job has yet to get. Many
 // programs take a second TERM as an order to skip their clean-up.
-type relay struct {
+type signalForwarder struct {
 	queue      []heldSignal
-	broadcasts map[syscall.Signal]instant // when the witness died of each
+	broadcasts map[syscall.Signal]instant // when the canary died of each
 }
 
 type heldSignal struct {
@@ -66,18 +66,18 @@ type heldSignal struct {
 	due      instant
 }
 
-// add queues a signal that the program got at t. With a witness, one that ends a
+// add queues a signal that the program got at t. With a canary, one that ends a
 // process is held to see whether it is a broadcast. Others keep their turn.
-func (r *relay) add(sig syscall.Signal, t instant, witnessed bool) {
+func (r *signalForwarder) add(sig syscall.Signal, t instant, hasCanary bool) {
 	held := heldSignal{signal: sig, received: t, due: t}
-	if witnessed && slices.Contains(endSignals, sig) {
+	if hasCanary && slices.Contains(endSignals, sig) {
 		held.due = t.add(broadcastSpan)
 	}
 	r.queue = append(r.queue, held)
 }
 
-// noteBroadcast says that the witness died of sig at t.
-func (r *relay) noteBroadcast(sig syscall.Signal, t instant) {
+// noteBroadcast says that the canary died of sig at t.
+func (r *signalForwarder) noteBroadcast(sig syscall.Signal, t instant) {
 	if r.broadcasts == nil {
 		r.broadcasts = map[syscall.Signal]instant{}
 	}
@@ -86,7 +86,7 @@ func (r *relay) noteBroadcast(sig syscall.Signal, t instant) {
 
 // settle calls each for the signals that are decided by t, in order, and returns
 // when to call it again.
-func (r *relay) settle(t instant, each func(sig syscall.Signal, broadcast bool)) instant {
+func (r *signalForwarder) settle(t instant, each func(sig syscall.Signal, broadcast bool)) instant {
 	for ; len(r.queue) > 0; r.queue = r.queue[1:] {
 		held := r.queue[0]
 		at, seen := r.broadcasts[held.signal]

@@ -10,7 +10,7 @@ import (
 
 func TestSharedAnswerIsFoundOnceForEachQuestion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var s shared[string, int]
+		var s memo[string, int]
 		found := 0
 		ask := func(ctx context.Context, question string, want int) {
 			got, err := s.get(ctx, question, func() int { time.Sleep(5 * time.Second); found++; return found })
@@ -24,7 +24,7 @@ func TestSharedAnswerIsFoundOnceForEachQuestion(t *testing.T) {
 		}
 		crowd.Wait()
 		ask(t.Context(), "b", 2)
-		time.Sleep(sharedFor)
+		time.Sleep(memoLife)
 		hasty, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		ask(hasty, "b", 0)

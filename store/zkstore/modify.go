@@ -6,14 +6,14 @@ import (
 	"github.com/batonlock/baton/driver"
 )
 
-// amend commits what plan makes of the claim's nodes, and plans again if they
+// modify commits what plan makes of the claim's nodes, and plans again if they
 // change meanwhile. k is nil unless the session knows the claim.
-func (s *session) amend(k *claim, spec driver.Claim, plan func(*conn, standing, *change) error) error {
+func (s *session) modify(k *claim, spec driver.Claim, plan func(*conn, claimNodes, *change) error) error {
 	c, now, err := s.synced(k)
 	if err != nil {
 		return err
 	}
-	_, err = settle(func() (struct{}, error) {
+	_, err = retryRaces(func() (struct{}, error) {
 		var ch change
 		st, err := c.find(spec, now)
 		if err == nil {
@@ -28,11 +28,11 @@ func (s *session) amend(k *claim, spec driver.Claim, plan func(*conn, standing, 
 }
 
 func (s *session) Downgrade(ctx context.Context, spec driver.Claim) error {
-	_, err := call(ctx, s, s.lanes.claims, func() (struct{}, error) {
-		k, done := s.seize(spec)
+	_, err := call(ctx, s, s.limits.claims, func() (struct{}, error) {
+		k, done := s.lockClaim(spec)
 		defer done()
 		var shared node
-		err := s.amend(k, spec, func(c *conn, st standing, ch *change) error {
+		err := s.modify(k, spec, func(c *conn, st claimNodes, ch *change) error {
 			if err := st.usable(); err != nil {
 				return err
 			}
@@ -59,8 +59,8 @@ func (s *session) Downgrade(ctx context.Context, spec driver.Claim) error {
 }
 
 func (s *session) Revoke(ctx context.Context, spec driver.Claim, now bool) error {
-	_, err := call(ctx, s, s.lanes.claims, func() (struct{}, error) {
-		return struct{}{}, s.amend(nil, spec, func(_ *conn, st standing, ch *change) error {
+	_, err := call(ctx, s, s.limits.claims, func() (struct{}, error) {
+		return struct{}{}, s.modify(nil, spec, func(_ *conn, st claimNodes, ch *change) error {
 			ch.deleteAll(st.min)
 			switch main := st.main; {
 			case !st.holds():

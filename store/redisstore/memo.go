@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// sharedFor is how long a shared answer serves those who ask the same.
-const sharedFor = time.Second
+// memoLife is how long a memo's answer serves those who ask the same.
+const memoLife = time.Second
 
-// A shared is the latest answer to a costly question. Were each connection to work it out for
+// A memo is the latest answer to a costly question. Were each connection to work it out for
 // itself, a busy host would time out on all of them, and open more.
-type shared[Q comparable, A any] struct {
+type memo[Q comparable, A any] struct {
 	init  sync.Once
 	mutex chan struct{} // guards the rest
 
@@ -21,7 +21,7 @@ type shared[Q comparable, A any] struct {
 }
 
 // get keeps no answer if ctx ends meanwhile.
-func (s *shared[Q, A]) get(ctx context.Context, question Q, find func() A) (answer A, err error) {
+func (s *memo[Q, A]) get(ctx context.Context, question Q, find func() A) (answer A, err error) {
 	s.init.Do(func() { s.mutex = make(chan struct{}, 1) })
 	select {
 	case s.mutex <- struct{}{}:
@@ -33,7 +33,7 @@ func (s *shared[Q, A]) get(ctx context.Context, question Q, find func() A) (answ
 		if answer = find(); ctx.Err() != nil {
 			return answer, ctx.Err()
 		}
-		s.question, s.answer, s.until = question, answer, time.Now().Add(sharedFor)
+		s.question, s.answer, s.until = question, answer, time.Now().Add(memoLife)
 	}
 	return s.answer, nil
 }
