@@ -27,7 +27,7 @@ type probe struct {
 
 var probes = []probe{
 	{"waiters", manyWaiters}, {"holds", manyHolds}, {"names", manyNames}, {"command", commandRoundTrips},
-	{"wake", wakeUps}, {"sleepers", manySleepers}, {"replay", replayRoundTrips}, {"latch", latches},
+	{"wake", wakeUps}, {"conditions", manyConditionWaiters}, {"replay", replayRoundTrips}, {"latch", latches},
 }
 
 type rig struct {

@@ -91,7 +91,7 @@ func wakeUps(r *rig) error {
 	return errors.Join(conditionErr, watchErr, latchErr)
 }
 
-func manySleepers(r *rig) error {
+func manyConditionWaiters(r *rig) error {
 	const n = 1000
 	for _, names := range []int{1, n} {
 		ctx, cancel := context.WithCancel(context.Background())

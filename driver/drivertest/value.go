@@ -21,7 +21,7 @@ var valueTests = []func(*env){
 	lateWriteChangesNothing,
 	expiredValueLeavesNothing,
 	conditionsMakeABoundedQueue,
-	sleeperWakesIfTheSignallerDies,
+	conditionWaiterWakesIfTheSignallerDies,
 	onceRunsOnce,
 	latchCountsEachIDOnce,
 	watchFollowsTheHolders,
@@ -137,7 +137,7 @@ func conditionsMakeABoundedQueue(e *env) {
 	e.hasValue(e.client(), "0")
 }
 
-func sleeperWakesIfTheSignallerDies(e *env) {
+func conditionWaiterWakesIfTheSignallerDies(e *env) {
 	c, signaller := e.keeper(), e.client()
 	var tests atomic.Int32
 	isSet := baton.When(func(ctx context.Context, _ *baton.Hold) (bool, error) {
@@ -147,12 +147,12 @@ func sleeperWakesIfTheSignallerDies(e *env) {
 	})
 	_, err := c.TryLock(e.Context(), name, isSet, baton.HoldAtLeast(time.Hour))
 	e.is(err, baton.ErrBusy)
-	withoutHeartbeats := e.start(c, isSet, baton.Lease(e.lease))
-	e.eventually(patience, "the withoutHeartbeats to test", func() bool { return tests.Load() >= 2 })
+	waiter := e.start(c, isSet, baton.Lease(e.lease))
+	e.eventually(patience, "the waiter to test", func() bool { return tests.Load() >= 2 })
 	h := e.granted(e.start(signaller))
 	e.ok(h.SetValue(e.Context(), []byte("set"), time.Hour))
 	e.unlock(h)
-	e.granted(withoutHeartbeats)
+	e.granted(waiter)
 }
 
 func onceRunsOnce(e *env) {
