@@ -84,6 +84,8 @@ type unreleasedError struct{}
 func (unreleasedError) Error() string { return "not yet released" }
 func (unreleasedError) Unwrap() error { return ErrUnavailable }
 
+var errPanicked = errors.New("it panicked")
+
 var errGone = fmt.Errorf("%w: the store no longer had it", ErrLost)
 
 // join is errors.Join, but leaves a lone error as it is, for callers who use ==.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/internal/acquire"
+	"github.com/batonlock/baton/internal/lease"
 	"github.com/batonlock/baton/internal/period"
 	"github.com/batonlock/baton/internal/resend"
 )
@@ -20,6 +21,8 @@ const (
 	rememberedFor = 32 * 24 * time.Hour
 	maxErrorLen   = 1024
 )
+
+var errUnrecorded = fmt.Errorf("%w: the work has ended, but the store is down and will show the run as interrupted", ErrUnreleased)
 
 // Per makes [Client.Once] run once in each period of length d, in place of once for good.
 // Periods follow the caller's local clock, as cron's do: days begin at midnight, and weeks on Monday.
@@ -76,6 +79,7 @@ type runRecord struct {
 // reports whether it did. An attempt counts even if it fails or its process dies, unless
 // [RetryFailed] is given. Other callers wait for a run in progress, as far as [Wait] allows,
 // and get a [*RunError] unless it succeeds. If ran is true, the error is as for [Client.Do].
+// After [ErrUnreleased] the run may count as interrupted, and RetryFailed then repeats it.
 func (c *Client) Once(ctx context.Context, name string, fn func(context.Context, *Hold) error, opts ...Option) (ran bool, err error) {
 	o := options{wait: acquire.Forever}
 	if err = o.apply(opts); err == nil && o.mode != driver.Exclusive {
@@ -119,8 +123,10 @@ func (c *Client) Once(ctx context.Context, name string, fn func(context.Context,
 	if err != nil {
 		return false, err
 	}
+	// An outage that costs the hold after fn has returned does not put its work in doubt.
+	outlastedWork := false
 	defer func() {
-		if released := h.Unlock(ctx); ran {
+		if released := h.Unlock(ctx); ran && (!outlastedWork || !errors.Is(released, lease.ErrUnrenewed)) {
 			err = join(err, released)
 		}
 	}()
@@ -131,8 +137,15 @@ func (c *Client) Once(ctx context.Context, name string, fn func(context.Context,
 	if err := r.save(ctx, h); err != nil {
 		return false, failed("once", name, err)
 	}
-	outcome := errors.New("it panicked")
-	defer func() { err = join(outcome, r.finish(ctx, h, outcome)) }()
+	outcome := errPanicked
+	defer func() {
+		outlastedWork = h.ended() == nil
+		err = r.finish(ctx, h, outcome)
+		if errors.Is(err, ErrUnavailable) || outlastedWork && errors.Is(err, lease.ErrUnrenewed) {
+			err = errUnrecorded
+		}
+		err = join(outcome, failed("once", name, err))
+	}()
 	ran = true
 	outcome = fn(h.context(true), h)
 	return ran, outcome
@@ -163,11 +176,7 @@ func (r *runRecord) finish(ctx context.Context, h *Hold, outcome error) error {
 			r.ExitCode = exited.ExitCode()
 		}
 	}
-	err := r.save(context.WithoutCancel(ctx), h)
-	if errors.Is(err, ErrUnavailable) {
-		err = fmt.Errorf("%w: the end of the run was not recorded: %w", ErrUnreleased, err)
-	}
-	return failed("once", h.Name(), err)
+	return r.save(context.WithoutCancel(ctx), h)
 }
 
 // LastRun returns the latest attempt of [Client.Once] on name, or nil if none is remembered.

@@ -17,11 +17,11 @@ func whenSet(c *Client) Option {
 	})
 }
 
-func TestBroadcastWakesEverySleeperAtOnce(t *testing.T) {
+func TestBroadcastWakesEveryWaiterAtOnce(t *testing.T) {
 	simulate(t, func(r *rig) {
-		var sleepers sync.WaitGroup
+		var waiters sync.WaitGroup
 		for range 100 {
-			sleepers.Go(func() {
+			waiters.Go(func() {
 				r.is(r.client.Do(r.Context(), job, func(context.Context, *Hold) error { return nil }, whenSet(r.client)), nil)
 			})
 		}
@@ -29,10 +29,10 @@ func TestBroadcastWakesEverySleeperAtOnce(t *testing.T) {
 		equal(r, "claims", r.claims(), 0)
 		reads := r.link.Calls(faulty.Value)
 		r.pass(12 * time.Second)
-		equal(r, "reads of sleepers", r.link.Calls(faulty.Value)-reads, 1)
+		equal(r, "reads of waiters", r.link.Calls(faulty.Value)-reads, 1)
 		h := r.lock(r.rival)
 		r.is(errors.Join(h.SetValue(r.Context(), []byte("set"), time.Hour), h.Broadcast(r.Context()), h.Unlock(r.Context())), nil)
-		sleepers.Wait()
+		waiters.Wait()
 		r.at(13 * time.Second)
 		equal(r, "watches", r.client.watches.Len(), 0)
 	})
@@ -85,6 +85,18 @@ func TestWatchSitsOutAnOutage(t *testing.T) {
 			r.link.Set(faulty.Refuse)
 			r.lock(r.rival)
 			time.AfterFunc(20*time.Second, func() { r.link.Set(nil) })
+		}
+	})
+}
+
+func TestOutageAfterTheWorkOfOnceIsNoLoss(t *testing.T) {
+	simulate(t, func(r *rig) {
+		ran, err := r.client.Once(r.Context(), job, func(context.Context, *Hold) error {
+			r.link.Set(faulty.Refuse)
+			return nil
+		})
+		if r.is(err, ErrUnreleased); !ran || errors.Is(err, ErrLost) {
+			r.Errorf("ran %v, with %v", ran, err)
 		}
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/batonlock/baton/internal/testenv"
 )
 
 func TestFailedRunCountsUnlessRetried(t *testing.T) {
@@ -54,4 +56,15 @@ func TestLatchUnderItsOwnLockIsRefused(t *testing.T) {
 	s := newSite(t)
 	s.run("x", "baton", "arrive", "x", "a").exits(64).says("name of its own")
 	s.run("x", "baton", "await", "--count", "1", "x").exits(64).says("name of its own")
+}
+
+func TestOutageAfterARunKeepsTheCommandsStatus(t *testing.T) {
+	s := newSite(t)
+	server := testenv.StartRedis(t)
+	s.url = redisURL(server.Addr)
+	p := s.run("--once-per", "0", "--lease", "6s", "x", "-c", "echo $$ >child; until [ -e go ]; do sleep 0.02; done")
+	s.pid("child")
+	server.Kill()
+	s.write("go", "", 0o600)
+	p.exits(0).says("the work has ended", "interrupted")
 }
