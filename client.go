@@ -116,6 +116,9 @@ func (c *Client) leaseEnded(l *lease.Lease, cause error) {
 	if errors.Is(cause, ErrLost) {
 		c.session.Ended(l.ID())
 	}
+	if k, ok := l.Holder().(*claim); ok && k.releasedByToken(cause) {
+		return
+	}
 	if errors.Is(cause, ErrLost) && !errors.Is(cause, lease.ErrExpired) {
 		c.reports.Go(func() { c.log.Warn("baton: hold lost", "name", l.Name(), "fence", l.Fence(), "cause", cause) })
 	}

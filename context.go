@@ -20,7 +20,10 @@ func (h *Hold) context(bound bool) *holdContext {
 	if ctx := h.ctx.Load(); ctx != nil {
 		return ctx
 	}
-	return newHoldContext(&h.ctx, h.parent, bound, []*Hold{h})
+	h.claim.mu.Lock()
+	parent := h.parent
+	h.claim.mu.Unlock()
+	return newHoldContext(&h.ctx, parent, bound, []*Hold{h})
 }
 
 // A holdContext lasts as long as all of its holds. It depends on no part of the client

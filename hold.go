@@ -18,15 +18,15 @@ import (
 
 // A Hold is one possession of a lock. Its methods are safe for concurrent use.
 type Hold struct {
-	claim  *claim
-	parent context.Context             // the caller's
-	ctx    atomic.Pointer[holdContext] // made on first use
+	claim *claim
+	ctx   atomic.Pointer[holdContext] // made on first use
 
 	// Guarded by claim.mu.
-	mode     driver.Mode    // that its caller needs
-	contexts []*holdContext // that end with it: its own, and a group's
-	left     bool           // it was unlocked while other holds on the claim went on
-	outcome  error          // of that unlock
+	parent   context.Context // the caller's, or its observer's
+	mode     driver.Mode     // that its caller needs
+	contexts []*holdContext  // that end with it: its own, and a group's
+	left     bool            // it was unlocked while other holds on the claim went on
+	outcome  error           // of that unlock
 }
 
 // A claim is what a hold shares with its re-entries.
@@ -61,9 +61,7 @@ func (k *claim) holds() []*Hold {
 // Ended implements lease.Holder.
 func (k *claim) Ended(cause error) {
 	k.endContexts(cause)
-	if observation := k.takeObservation(); observation != nil {
-		go observation.Ended(cause) // no observer may delay the loss of another hold
-	}
+	k.observeEnd(cause)
 }
 
 // reenter returns one more hold on the claim, which ctx already holds.

@@ -84,7 +84,10 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 
 	call.Claim = driver.Claim{Owner: c.owner, Mode: o.mode, Permits: o.permits, Limit: o.limit, Fixed: o.Fixed, MinHold: o.atLeast}
 	call.Claim.Owner.Label, call.Terms, call.Wait, call.Spent = o.label, o.Terms, o.wait, o.spent
-	observations := c.observe(ctx, call.Names, o.mode)
+	var observations []Observation
+	if !o.unobserved {
+		observations = c.observe(ctx, call.Names, o.mode)
+	}
 	if err := c.acquirer.Acquire(ctx, &call.Call); err != nil {
 		err = publicError(ctx, err)
 		for _, observation := range observations {

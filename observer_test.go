@@ -84,3 +84,27 @@ func TestStuckLoggerPilesUpNoGoroutines(t *testing.T) {
 		}
 	})
 }
+
+func TestObserverHearsOfAFailedRelease(t *testing.T) {
+	ended := make(endings, 2)
+	simulate(t, func(r *rig) {
+		h := r.lock(r.client)
+		r.link.Set(faulty.Refuse)
+		r.is(h.Unlock(r.Context()), ErrUnreleased)
+		r.is(<-ended, ErrUnreleased)
+	}, WithObserver(ended))
+}
+
+func TestReleaseByTokenElsewhereIsObservedAsAnUnlock(t *testing.T) {
+	ended := make(endings, 2)
+	simulate(t, func(r *rig) {
+		h := r.lock(r.client, TTL(time.Hour))
+		r.is(r.rival.Unlock(r.Context(), job, h.Token()), nil)
+		r.pass(time.Minute)
+		r.is(<-ended, nil)
+
+		r.lock(r.client, TTL(time.Second)).Token()
+		r.pass(time.Minute)
+		r.is(<-ended, ErrLost)
+	}, WithObserver(ended))
+}

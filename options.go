@@ -33,6 +33,7 @@ type options struct {
 	mode           driver.Mode
 	reentrant      bool
 	when           func(context.Context, *Hold) (bool, error)
+	unobserved     bool          // it is one attempt of a call that has a condition
 	spent          time.Duration // of wait, by earlier tests of the condition
 	per            time.Duration
 	retryFailed    bool

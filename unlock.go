@@ -158,13 +158,14 @@ func (r *pendingRelease) settle() {
 
 // report tells the observer how the first Unlock went, and returns this one's result.
 func (r *pendingRelease) report() error {
-	if observation := r.claim.takeObservation(); observation != nil {
-		observation.Ended(r.outcome)
-	}
+	result := r.outcome
 	if !r.settled {
-		return fmt.Errorf("%w: %w", ErrUnreleased, r.err)
+		result = fmt.Errorf("%w: %w", ErrUnreleased, r.err)
 	}
-	return r.outcome
+	if observation := r.claim.takeObservation(); observation != nil {
+		observation.Ended(result)
+	}
+	return result
 }
 
 // releaseClaim is the session's Release, which also works after Close.

@@ -49,7 +49,28 @@ type conditionWaiter struct {
 	seen    *driver.Version // of the signal, before its last test; nil if it could not be read
 }
 
+// lockWhen is observed as one wait, however often it tests.
 func (c *Client) lockWhen(ctx context.Context, name string, opts []Option, o *options) (*Hold, error) {
+	if c.observer == nil || c.heldUnder(ctx, name) != nil {
+		return c.awaitCondition(ctx, name, opts, o)
+	}
+	observation, held := c.observer.Waiting(ctx, name, o.mode.String()), false
+	h, err := (*Hold)(nil), errPanicked
+	defer func() {
+		if err != nil {
+			observation.Failed(err)
+		} else if !held { // Held has panicked
+			leaveAll([]*Hold{h})
+		}
+	}()
+	if h, err = c.awaitCondition(ctx, name, opts, o); err == nil {
+		h.claim.startObserving(observation)
+		held = true
+	}
+	return h, err
+}
+
+func (c *Client) awaitCondition(ctx context.Context, name string, opts []Option, o *options) (*Hold, error) {
 	if err := c.usableForValues(name); err != nil {
 		return nil, failed("lock", name, err)
 	}
@@ -60,7 +81,7 @@ func (c *Client) lockWhen(ctx context.Context, name string, opts []Option, o *op
 		}
 	}()
 	var spent time.Duration
-	opts = append(slices.Clip(opts), func(o *options) { o.when, o.spent = nil, spent })
+	opts = append(slices.Clip(opts), func(o *options) { o.when, o.spent, o.unobserved = nil, spent, true })
 	for ; ; spent = max(time.Since(s.began), 1) {
 		var holds [1]*Hold
 		if err := c.lock(ctx, []string{name}, holds[:], opts, o.wait); err != nil {

@@ -26,8 +26,20 @@ type group struct {
 	starts list.List
 }
 
-func newActiveSet(meter metric.Meter, name, unit, what string) (*activeSet, error) {
+// activeSets has those of each meter. A gauge keeps only the last value that it is given, so
+// observers that share a meter must share their sets, or one would hide another's oldest.
+var activeSets sync.Map // of *activeSet, by activeSetKey
+
+type activeSetKey struct {
+	meter metric.Meter
+	name  string
+}
+
+func activeSetOf(meter metric.Meter, name, unit, what string) (*activeSet, error) {
 	c := &activeSet{groups: map[attribute.Distinct]*group{}}
+	if existing, found := activeSets.LoadOrStore(activeSetKey{meter, name}, c); found {
+		return existing.(*activeSet), nil
+	}
 	active, err := meter.Int64ObservableUpDownCounter(name+".active", metric.WithUnit(unit), metric.WithDescription(what+" that are going on."))
 	age, ageErr := meter.Float64ObservableGauge(name+".oldest_age", metric.WithUnit("s"), metric.WithDescription(what+" that are going on: the age of the oldest."))
 	if err = errors.Join(err, ageErr); err != nil {

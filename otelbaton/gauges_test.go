@@ -17,16 +17,21 @@ import (
 	"github.com/batonlock/baton/store/memstore"
 )
 
-// metered returns a client, and a check of some of its sums and gauges.
-func metered(t *testing.T, store driver.Store) (*baton.Client, func(want map[string]float64)) {
+// metered returns a maker of clients that each have an observer on one provider, and a check of
+// some of its sums and gauges.
+func metered(t *testing.T, store driver.Store) (client func() *baton.Client, check func(want map[string]float64)) {
 	reader := sdkmetric.NewManualReader()
-	observer, err := otelbaton.New(otelbaton.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
-	if err != nil {
-		t.Fatal(err)
+	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+	client = func() *baton.Client {
+		observer, err := otelbaton.New(otelbaton.WithMeterProvider(provider))
+		if err != nil {
+			t.Fatal(err)
+		}
+		locks := baton.New(store, baton.WithObserver(observer))
+		t.Cleanup(func() { _ = locks.Close() })
+		return locks
 	}
-	locks := baton.New(store, baton.WithObserver(observer))
-	t.Cleanup(func() { _ = locks.Close() })
-	return locks, func(want map[string]float64) {
+	return client, func(want map[string]float64) {
 		t.Helper()
 		synctest.Wait()
 		var collected metricdata.ResourceMetrics
@@ -55,7 +60,8 @@ func metered(t *testing.T, store driver.Store) (*baton.Client, func(want map[str
 
 func TestStuckHolderAndItsWaitersShowAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		locks, check := metered(t, memstore.New())
+		client, check := metered(t, memstore.New())
+		locks := client()
 		stuck, err := locks.Lock(t.Context(), "x")
 		if err != nil {
 			t.Fatal(err)
@@ -96,11 +102,41 @@ func (s pausedSession) Acquire(ctx context.Context, c driver.Claim, queue bool) 
 
 func TestPauseCountsOnceHoweverManyWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		locks, check := metered(t, pausedStore{memstore.New(), time.Now().Add(15 * time.Second)})
+		client, check := metered(t, pausedStore{memstore.New(), time.Now().Add(15 * time.Second)})
+		locks := client()
 		for _, name := range []string{"a", "b", "c"} {
 			go func() { _, _ = locks.TryLock(t.Context(), name) }()
 		}
 		time.Sleep(20 * time.Second)
 		check(map[string]float64{"baton.pause.time": 15, "baton.hold.active": 3})
+	})
+}
+
+func TestOneObserverDoesNotHideTheOldestOfAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, check := metered(t, memstore.New())
+		for _, name := range []string{"old", "new"} {
+			if _, err := client().Lock(t.Context(), name); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+		}
+		check(map[string]float64{"baton.hold.active": 2, "baton.hold.oldest_age": 120})
+	})
+}
+
+func TestWaitForAConditionIsOneWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, check := metered(t, memstore.New())
+		locks, start := client(), time.Now()
+		late := baton.When(func(context.Context, *baton.Hold) (bool, error) { return time.Since(start) >= time.Minute, nil })
+		go func() { _, _ = locks.Lock(t.Context(), "impatient", late, baton.Wait(50*time.Second)) }()
+		go func() { _, _ = locks.Lock(t.Context(), "patient", late, baton.HoldAtMost(time.Minute)) }()
+		time.Sleep(40 * time.Second)
+		check(map[string]float64{"baton.wait.active": 2, "baton.wait.oldest_age": 40})
+		time.Sleep(30 * time.Second)
+		check(map[string]float64{"baton.wait.active": 0, "baton.busy": 1, "baton.hold.active": 1, "baton.hold.oldest_age": 10})
+		time.Sleep(time.Minute)
+		check(map[string]float64{"baton.hold.active": 0, "baton.lost": 1})
 	})
 }

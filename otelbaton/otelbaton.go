@@ -87,8 +87,8 @@ func New(opts ...Option) (baton.Observer, error) {
 		renewals: counter("baton.renewal.failures", "{request}", "Requests to renew holds that failed."),
 	}
 	var waitsErr, holdsErr, pauseErr error
-	o.waits, waitsErr = newActiveSet(meter, "baton.wait", "{attempt}", "Waits")
-	o.holds, holdsErr = newActiveSet(meter, "baton.hold", "{hold}", "Holds")
+	o.waits, waitsErr = activeSetOf(meter, "baton.wait", "{attempt}", "Waits")
+	o.holds, holdsErr = activeSetOf(meter, "baton.hold", "{hold}", "Holds")
 	o.counter, pauseErr = meter.Float64Counter("baton.pause.time", metric.WithUnit("s"),
 		metric.WithDescription("Time in which callers waited for a store that had paused its grants."))
 	return o, errors.Join(failures, waitsErr, holdsErr, pauseErr)
