@@ -65,7 +65,7 @@ func parseQueue(name string, lock fields) driver.Queue {
 	return q
 }
 
-// List leaves out foreign keys: under an empty prefix they are the program's data.
+// List leaves out foreign keys that nobody waits for: under an empty prefix they are the program's data.
 func (s *session) List(ctx context.Context, prefix string) iter.Seq2[driver.Queue, error] {
 	return func(yield func(driver.Queue, error) bool) {
 		for names, err := range s.scan(ctx, prefix) {
@@ -78,7 +78,7 @@ func (s *session) List(ctx context.Context, prefix string) iter.Seq2[driver.Queu
 				return
 			}
 			for _, q := range queues {
-				if len(q.Holders) > 0 && !q.Holders[0].Foreign && !yield(q, nil) {
+				if len(q.Holders) > 0 && (!q.Holders[0].Foreign || len(q.Waiters) > 0) && !yield(q, nil) {
 					return
 				}
 			}

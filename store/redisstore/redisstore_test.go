@@ -173,6 +173,23 @@ func TestForeignKeysAreBusyAndUntouched(t *testing.T) {
 	}
 }
 
+func TestForeignLockIsListedWhileItIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	server, ctx := testenv.StartRedis(t), t.Context()
+	c := connect(t, server.URL()+"?prefix=", throwaway)
+	must(t, server.Client().Set(ctx, "job", "theirs", 0).Err())
+	go func() { _, _ = c.Lock(ctx, "job") }()
+	awaitWaiters(t, c, "job", 1)
+	var listed []baton.Info
+	for info, err := range c.List(ctx, "") {
+		must(t, err)
+		listed = append(listed, info)
+	}
+	if len(listed) != 1 || !listed[0].Holders[0].Foreign || len(listed[0].Waiters) != 1 {
+		t.Errorf("List yielded %+v", listed)
+	}
+}
+
 func TestWaiterFollowsAForeignHolder(t *testing.T) {
 	t.Parallel()
 	server, ctx := testenv.StartRedis(t), t.Context()
