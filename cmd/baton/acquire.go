@@ -34,7 +34,7 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 		case <-waiting.Done():
 		}
 	})
-	if a.verbose || term.IsTerminal(syscall.Stderr) {
+	if a.verbose || !a.silent() && term.IsTerminal(syscall.Stderr) {
 		watchers.Go(func() { sayWhoHolds(waiting, locks, name) })
 	}
 	enclosing := enclosingHolds(name)
@@ -72,16 +72,19 @@ func (a *acquireFlags) acquire(ctx context.Context, locks *baton.Client, name st
 	case errors.Is(err, baton.ErrBusy) && !resend.IsOutage(err):
 		if busy != nil {
 			if deadlock := a.deadlock(baton.Info{Name: name, Holders: busy.Holders}, enclosing); deadlock != nil {
-				return nil, &exit{status: a.busyStatus, reason: deadlock}
+				err = deadlock
 			}
 		}
-		if a.busyStatus == 0 && !a.verbose && !errors.Is(err, errOverdue) {
+		if a.silent() && !errors.Is(err, errOverdue) {
 			err = nil // cron mails whatever is printed
 		}
 		return nil, &exit{status: a.busyStatus, reason: err}
 	}
 	return nil, storeExit(err)
 }
+
+// silent reports whether a busy lock is to go unmentioned.
+func (a *acquireFlags) silent() bool { return a.busyStatus == 0 && !a.verbose }
 
 func (a *acquireFlags) triesOnce() bool { return a.nonblock || a.wait.given && a.wait.Duration == 0 }
 

@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -18,8 +19,8 @@ type duration struct {
 }
 
 func (d *duration) Set(text string) error {
-	if strings.Trim(text, "0123456789.") == "" {
-		text += "s"
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		text = strconv.FormatFloat(seconds, 'f', -1, 64) + "s"
 	}
 	// The days are parsed as hours, and then scaled.
 	days, rest, inDays := strings.Cut(text, "d")

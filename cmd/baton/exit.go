@@ -91,7 +91,7 @@ func say(text string) {
 	brokenPipe := make(chan os.Signal, 1)
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
-	fmt.Fprintln(os.Stderr, "baton:", printable(strings.TrimPrefix(text, "baton: ")))
+	fmt.Fprintln(os.Stderr, "baton:", printable(strings.ReplaceAll(strings.TrimPrefix(text, "baton: "), "\nbaton: ", "; ")))
 }
 
 // printable escapes the control characters in text.

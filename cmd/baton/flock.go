@@ -6,9 +6,31 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 )
+
+// flockNames maps the long flags of flock(1) to baton's.
+var flockNames = map[string]string{
+	"nb": "nonblock", "nonblocking": "nonblock", "timeout": "wait", "wait": "wait", "shared": "shared", "exclusive": "exclusive",
+	"conflict-exit-code": "conflict-exit-code", "command": "command", "verbose": "verbose",
+	"unlock": "unlock", "version": "version", "close": "close", "no-fork": "no-fork", "fcntl": "fcntl",
+}
+
+// usualFlagName accepts any start of one of flock's flags that no other has, as flock does.
+func usualFlagName(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	var matches []string
+	for long, usual := range flockNames {
+		if strings.HasPrefix(long, name) {
+			matches = append(matches, usual)
+		}
+	}
+	if len(matches) == 1 {
+		name = matches[0]
+	}
+	return pflag.NormalizedName(name)
+}
 
 // flockFlags are those of flock(1) that are about its file descriptor. baton has none.
 type flockFlags struct{ unlock, version bool }

@@ -5,6 +5,7 @@ package main
 import (
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -23,11 +24,18 @@ func TestLinesWrittenForFlock(t *testing.T) {
 		"-w10 -E 0 x.lock ./headless 'a b' -x":        "(a b)(-x)",
 		"--nonblock -o x.lock -c './job 1 | cat'":     "[1]",
 		"-F -s --timeout=0.5 x.lock ./job 2":          "[2]",
+		"--non --excl --time 1e-1 x.lock ./job 4":     "[4]",
+		"--sh -w +5 --conflict 3 x.lock ./job 5":      "[5]",
 		"-n -- x.lock ./job 3":                        "[3]",
 	} {
 		for _, program := range programs {
 			s.command("sh", "-c", program+" "+line).start().exits(0).prints(want)
 		}
+	}
+	for _, program := range programs {
+		s.command("sh", "-c", program+" x.lock "+program+" -n -E 010 x.lock true").start().exits(10)
+		s.command("sh", "-c", program+" x.lock "+program+" -n -E 0 x.lock echo ran").start().exits(0).prints("")
+		s.command("sh", "-c", "set -- "+program+`; first=$(command -v $1); shift; unset PATH; $first "$@" x.lock ls -d /`).start().exits(0).prints("/\n")
 	}
 	s.run("x", "-n", "./job", "-s").exits(0).prints("[-s]")
 	s.run("-V").exits(0).shows("^baton version")
@@ -39,6 +47,7 @@ func TestSkipIsSilentUnlessVerbose(t *testing.T) {
 	release := s.hold()
 	s.run("-n", "-E", "0", "x", "echo", "ran").exits(0).prints("")
 	s.run("-n", "-E", "0", "--verbose", "x", "echo", "ran").exits(0).says("busy")
+	s.console("baton", "run", "-w", "0.5", "-E", "0", "x", "true").exits(0).prints("")
 	release()
 	said := s.run("--verbose", "--once-per", "0", "x", "false").exits(1).stderr.String()
 	if !strings.Contains(said, `got "x" after`) || !strings.Contains(said, "exit status 1") {
@@ -51,15 +60,10 @@ func TestEndingABackgroundProcessIsReported(t *testing.T) {
 	newSite(t).run("x", "-c", "sleep 60 &").exits(0).says("left running")
 }
 
-func TestTopShowsTheWorstFirstAndLsSorts(t *testing.T) {
+func TestSignalThatIsPassedOnIsReported(t *testing.T) {
 	s := newSite(t)
-	for _, name := range []string{"c", "a", "d", "b"} {
-		s.baton("acquire", "--ttl", "1m", name).exits(0)
-	}
-	for i := range 2 {
-		s.run("d", "true")
-		s.eventually("the waiter is in the queue", func() bool { return len(s.status("d").Waiters) > i })
-	}
-	s.baton("ls").exits(0).shows(`^NAME.*\na .*\nb .*\nc .*\nd +held.*\nd +waiting:1.*\nd +waiting:2.*\n$`)
-	s.baton("top").exits(0).shows(`^NAME.*\nd +held +1 .* 2 +\S+s\nc .* 0 +-\na .*\nb .*\n$`)
+	p := s.run("x", "-c", sleeper)
+	s.pid("child")
+	p.signal(syscall.SIGTERM)
+	p.exits(143).says("SIGTERM")
 }

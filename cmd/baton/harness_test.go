@@ -96,7 +96,7 @@ func (s *site) command(argv ...string) *process {
 	p.Env = append(os.Environ(), "BATON_STORE="+s.url, "SHELL=/bin/sh")
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	p.WaitDelay = time.Second
+	p.WaitDelay = 5 * time.Second
 	return p
 }
 

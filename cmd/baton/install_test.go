@@ -14,9 +14,9 @@ import (
 
 // outside runs a script in a directory outside the checkout, beside a clone of it
 // named baton. A build with a cold cache takes longer than patience.
-func outside(t *testing.T, script string) string {
+func outside(t *testing.T, script string) (s *site, output string) {
 	t.Helper()
-	s := newSite(t)
+	s = newSite(t)
 	testenv.Require(t, "git")
 	checkout, err := filepath.Abs("../..")
 	if err != nil {
@@ -30,37 +30,39 @@ func outside(t *testing.T, script string) string {
 	if err := p.Run(); err != nil {
 		t.Fatalf("%v\n%s%s", err, &p.stdout, &p.stderr)
 	}
-	return p.stdout.String()
+	return s, p.stdout.String()
 }
 
-func TestInstallFromAClone(t *testing.T) {
-	install := shellBlocks(t, "docs/install.md", "The command")[0]
-	out := outside(t, "(cd baton\n"+install+")\nrm -rf baton\nbin/baton --version\nbin/baton run demo -- echo hello")
-	if !strings.HasPrefix(out, "baton version ") || !strings.HasSuffix(out, "\nhello\n") {
-		t.Errorf("got %q", out)
-	}
-}
-
-func TestInstallFromTheArchive(t *testing.T) {
+func TestInstalledCommandRunsAJobOnEachStore(t *testing.T) {
 	testenv.Require(t, "make")
-	out := outside(t, fmt.Sprintf(`make -s -C baton dist VERSION=v1.2.3 PLATFORMS=%s/%s >/dev/null
+	install := shellBlocks(t, "docs/install.md", "The command")[0]
+	script := fmt.Sprintf(`(cd baton
+		%s
+		make -s dist VERSION=v1.2.3 PLATFORMS=%s/%s >/dev/null)
 		cp baton/dist/* .
 		rm -rf baton
 		shasum -a 256 -c SHA256SUMS >/dev/null
 		tar -xzf baton_v1.2.3_*.tar.gz
-		cd baton_v1.2.3_*/
+		mv baton_v1.2.3_*/ archive
+		cd archive
 		grep -q hold-at-least man/baton-run.1
-		test -s man/baton.1 -a -s completions/baton.bash -a -s completions/_baton -a -s completions/baton.fish -a -s LICENSE
-		./baton --version
-		./baton run demo -- echo hello`, runtime.GOOS, runtime.GOARCH))
-	if want := "baton version v1.2.3\nhello\n"; out != want {
-		t.Errorf("got %q, want %q", out, want)
+		test -s man/baton.1 -a -s completions/baton.bash -a -s completions/_baton -a -s completions/baton.fish -a -s LICENSE`, install, runtime.GOOS, runtime.GOARCH)
+	s, _ := outside(t, script)
+	s.command("bin/baton", "--version").start().exits(0).shows("^baton version ")
+	s.command("archive/baton", "--version").start().exits(0).prints("baton version v1.2.3\n")
+	for kind, start := range everyStore {
+		t.Run(kind, func(t *testing.T) {
+			s := &site{T: t, dir: s.dir, url: start(t)(0)}
+			for _, program := range []string{"bin/baton", "archive/baton"} {
+				s.command(program, "run", "demo", "--", "echo", "hello").start().exits(0).prints("hello\n")
+			}
+		})
 	}
 }
 
 func TestLibraryBuildsInAnotherModule(t *testing.T) {
 	require := shellBlocks(t, "README.md", "In Go")[0]
-	out := outside(t, `mkdir app
+	_, out := outside(t, `mkdir app
 		cd app
 		go mod init example.com/app
 		sed -n '/^package main/,/^}/p' ../baton/README.md >main.go

@@ -53,7 +53,7 @@ func newAwaitCommand(store *storeFlag) *cobra.Command {
 		Example: `  baton await --count 8 -w 1h import:7 && ./publish`,
 		Args:    wantArgs("NAME"),
 	}
-	cmd.Flags().IntVar(&count, "count", 0, "wait for `N` distinct ids")
+	cmd.Flags().Var(decimal[int]{&count}, "count", "wait for `N` distinct ids")
 	cmd.Flags().VarP(&wait, "wait", "w", "exit 1 after this long, a second at least (default for ever)")
 	cmd.RunE = store.with(func(ctx context.Context, locks *baton.Client, args []string) error {
 		if !cmd.Flags().Changed("count") {

@@ -26,17 +26,9 @@ type acquireFlags struct {
 	verbose     bool
 }
 
-// flockAliases are flock(1)'s other spellings.
-var flockAliases = map[string]string{"nb": "nonblock", "nonblocking": "nonblock", "timeout": "wait"}
-
 func (a *acquireFlags) register(flags *pflag.FlagSet) {
 	a.flags = flags
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if usual, ok := flockAliases[name]; ok {
-			name = usual
-		}
-		return pflag.NormalizedName(name)
-	})
+	flags.SetNormalizeFunc(usualFlagName)
 	exclusive := func(text string) error {
 		on, err := strconv.ParseBool(text)
 		a.shared = a.shared && !on
@@ -44,12 +36,13 @@ func (a *acquireFlags) register(flags *pflag.FlagSet) {
 	}
 	flags.BoolVarP(&a.nonblock, "nonblock", "n", false, "do not wait")
 	flags.VarP(&a.wait, "wait", "w", "wait at most this long, such as 3s or 0.5 (default for ever)")
-	flags.IntVarP(&a.busyStatus, "conflict-exit-code", "E", exitBusy, "exit `status` when the lock is busy")
+	a.busyStatus = exitBusy
+	flags.VarP(decimal[int]{&a.busyStatus}, "conflict-exit-code", "E", "exit `status` when the lock is busy")
 	flags.BoolVarP(&a.shared, "shared", "s", false, "take a shared lock")
 	flags.BoolFuncP("exclusive", "x", "take an exclusive lock (default)", exclusive)
 	flags.BoolFuncP("exclusive-e", "e", "", exclusive)
 	flags.Lookup("exclusive-e").Hidden = true
-	flags.IntVar(&a.limit, "limit", 0, "let up to `N` commands hold the lock at once")
+	flags.Var(decimal[int]{&a.limit}, "limit", "let up to `N` commands hold the lock at once")
 	flags.Var(&a.holdAtLeast, "hold-at-least", "keep the lock taken this long, even after baton exits")
 	flags.StringVar(&a.label, "label", "", "`text` shown to those who find the lock busy")
 	flags.BoolVar(&a.verbose, "verbose", false, "say on standard error what happened")

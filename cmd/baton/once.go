@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 
 	"github.com/spf13/pflag"
 
@@ -38,7 +37,7 @@ func (o *onceFlags) check(program string) error {
 		return errors.New("--retry-failed needs --once-per")
 	}
 	if o.per.given {
-		if _, err := exec.LookPath(program); err != nil && !errors.Is(err, exec.ErrDot) {
+		if _, err := job.LookPath(program); err != nil {
 			return startExit(err)
 		}
 	}

@@ -15,9 +15,6 @@ import (
 	"github.com/batonlock/baton"
 )
 
-// unknownHolder is the cells from MODE to AGE where they are not known.
-const unknownHolder = "-\t-\t-\t-\t-"
-
 func printTable(out io.Writer, found []lockStatus) error {
 	buffered := bufio.NewWriter(out)
 	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
@@ -32,10 +29,10 @@ func printTable(out io.Writer, found []lockStatus) error {
 			if c.Foreign {
 				fence = "-"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", name, holderState(c), who(c), timeLeft(c), fence)
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", name, holderState(c), cellsOf(c), formatDuration(c.Left), fence)
 		}
 		for i, c := range info.Waiters {
-			fmt.Fprintf(table, "%s\twaiting:%d\t%s\t-\t-\n", name, i+1, who(c))
+			fmt.Fprintf(table, "%s\twaiting:%d\t%s\t-\t-\n", name, i+1, cellsOf(c))
 		}
 		if r := info.lastRun; r != nil {
 			fmt.Fprintf(table, "\nlast run: %s\n", describeRun(r))
@@ -69,8 +66,12 @@ func describeRun(r *baton.Run) string {
 	return text
 }
 
-// who returns the cells from MODE to AGE.
-func who(c baton.Claim) string {
+// claimCells describe a claim in a table.
+type claimCells struct{ mode, host, pid, label, age string }
+
+var unknownHolder = claimCells{"-", "-", "-", "-", "-"}
+
+func cellsOf(c baton.Claim) claimCells {
 	if c.Foreign {
 		return unknownHolder
 	}
@@ -78,14 +79,20 @@ func who(c baton.Claim) string {
 	if c.Limit > 0 {
 		mode += fmt.Sprintf(":%d/%d", c.Permits, c.Limit)
 	}
-	return fmt.Sprintf("%s\t%s\t%d\t%s\t%v", mode, cell(c.Host), c.PID, cell(c.Label), c.Age.Round(100*time.Millisecond))
+	return claimCells{mode, cell(c.Host), strconv.Itoa(c.PID), cell(c.Label), formatDuration(c.Age)}
 }
 
-func timeLeft(c baton.Claim) string {
-	if c.Left < 0 {
+// String returns the cells from MODE to AGE.
+func (c claimCells) String() string {
+	return strings.Join([]string{c.mode, c.host, c.pid, c.label, c.age}, "\t")
+}
+
+// formatDuration shows a time that is not known, and so negative, as a dash.
+func formatDuration(d time.Duration) string {
+	if d < 0 {
 		return "-"
 	}
-	return c.Left.Round(100 * time.Millisecond).String()
+	return d.Round(100 * time.Millisecond).String()
 }
 
 // cell quotes text unless it is one plain word.

@@ -26,7 +26,8 @@ var everyStore = map[string]func(*testing.T) func(n int) string{
 	"redisson": func(t *testing.T) func(int) string {
 		return tenants(testenv.StartRedis(t).URL() + "?layout=redisson&")
 	},
-	"cluster": func(t *testing.T) func(int) string { return tenants(testenv.StartCluster(t, 3, 0).URL() + "?") },
+	"sentinel": func(t *testing.T) func(int) string { return tenants(testenv.StartSentinel(t, 1).URL() + "?") },
+	"cluster":  func(t *testing.T) func(int) string { return tenants(testenv.StartCluster(t, 3, 0).URL() + "?") },
 	"quorum": func(t *testing.T) func(int) string {
 		return tenants(fmt.Sprintf("redis+quorum://%s,%s,%s?", testenv.StartRedis(t).Addr, testenv.StartRedis(t).Addr, testenv.StartRedis(t).Addr))
 	},
@@ -161,7 +162,7 @@ func stuckLockRecipe(s *site) {
 	s.eventually("the lock is held", func() bool { return stuck.stdout.String() != "" })
 	s.baton("release", "--force", "--fence", "1", "nightly").exits(1).says("fence 1")
 	s.recipe("The stuck lock at night").exits(0).shows(
-		fmt.Sprintf(`(?s)(nightly +held +(1 +)?exclusive +\S+ +%d +backup .*){2}revoked fence \d+: pid %[1]d`, stuck.Process.Pid))
+		fmt.Sprintf(`(?s)nightly +0 +- +held +\S+ +\S+ +%d +exclusive +1 +backup.*nightly +held +exclusive +\S+ +%[1]d +backup .*revoked fence \d+: pid %[1]d`, stuck.Process.Pid))
 	s.run("-n", "nightly", "--", "true").exits(0)
 	stuck.exits(75).says("revoked")
 }

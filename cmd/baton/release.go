@@ -31,7 +31,7 @@ let go or their leases have ended.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&force, "force", false, "revoke the holders, without a token")
-	flags.Int64Var(&fence, "fence", 0, "revoke only the holder with fence `N`")
+	flags.Var(decimal[int64]{&fence}, "fence", "revoke only the holder with fence `N`")
 	flags.BoolVar(&now, "now", false, "free the lock at once, though its holder may still be running")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {

@@ -12,9 +12,11 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
@@ -183,6 +185,10 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 		return storeExit(released)
 	case released != nil:
 		say(fmt.Sprintf("the lock is left to expire: %s", strings.TrimPrefix(released.Error(), "baton: ")))
+	}
+	// A terminal's signals would have reached the command without baton too.
+	if sig := result.Forwarded; sig != 0 && sig != syscall.SIGINT && sig != syscall.SIGQUIT {
+		say(fmt.Sprintf("passed %s on to the command", unix.SignalName(sig)))
 	}
 	if result.EndedLeftovers {
 		say("ended what the command left running, since it would have outlived the lock: wait for it, or start a daemon through a service manager")

@@ -73,6 +73,7 @@ func TestKillOfBatonEndsTheWholeJob(t *testing.T) {
 			p, pids := s.runStubborn("--lease", "1h")
 			s.kill(sign*p.Process.Pid, syscall.SIGKILL)
 			s.reaches("", pids...)
+			p.exits(-1).says("killed the command")
 		})
 	}
 }

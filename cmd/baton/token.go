@@ -29,7 +29,8 @@ func newAcquireCommand(store *storeFlag) *cobra.Command {
 Nothing renews the lock, and nothing stops your script when it expires. Prefer
 "baton run" where the work is one command.`,
 		Example: `  token=$(baton acquire --ttl 60s -w 10s deploy) || exit
-  trap 'baton release deploy "$token"' EXIT`,
+  ./build && ./deploy
+  baton release deploy "$token"`,
 		Args: wantArgs("NAME"),
 		RunE: store.with(func(ctx context.Context, locks *baton.Client, args []string) error {
 			if !ttl.given {

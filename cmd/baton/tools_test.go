@@ -106,3 +106,33 @@ func TestPythonRecipes(t *testing.T) {
 		})
 	}
 }
+
+func TestScriptRecipeUnderFaults(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]struct {
+		job          string
+		status, runs int
+		stillHeld    bool
+	}{
+		"a step fails":            {job: "exit 3", status: 3, runs: 1},
+		"the script is killed":    {job: "kill $PPID", status: -1, runs: 1, stillHeld: true},
+		"the lock is revoked":     {job: `[ $(wc -l <log) = 1 ] || baton release --force deploy`, status: 75, runs: 2},
+		"the store is down later": {job: `[ $(wc -l <log) = 1 ] || { mv $LOCKS $LOCKS.gone; touch $LOCKS; }`, runs: 2},
+	} {
+		for _, shell := range []string{"sh -c", "sh -ec", "bash -c"} {
+			t.Run(name+", "+shell, func(t *testing.T) {
+				s := newSite(t)
+				s.write("job", "#!/bin/sh\necho ran >>log\n"+fault.job+"\n", 0o700)
+				p := s.command(append(strings.Fields(shell), shellBlocks(t, "docs/recipes.md", "A lock across several commands")[0])...)
+				p.Env = append(p.Env, "LOCKS="+strings.TrimPrefix(s.url, "file://"))
+				p.start().exits(fault.status)
+				if runs := strings.Count(s.read("log"), "ran"); runs != fault.runs {
+					t.Errorf("%d steps ran, want %d", runs, fault.runs)
+				}
+				if fault.status != 0 && len(s.status("deploy").Holders) > 0 != fault.stillHeld {
+					t.Errorf("the lock is %+v", s.status("deploy"))
+				}
+			})
+		}
+	}
+}

@@ -4,10 +4,12 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"syscall"
@@ -36,17 +38,28 @@ On a terminal the view is live, until Ctrl-C. Elsewhere it is printed once.`,
 			}
 			live := term.IsTerminal(syscall.Stdout)
 			return showLocks(ctx, c, args, live, func(locks []lockStatus) error {
-				slices.SortStableFunc(locks, worstFirst)
-				if live {
-					fmt.Print(clearScreen)
-					if _, height, err := term.GetSize(syscall.Stdout); err == nil && height > 2 {
-						locks = locks[:min(len(locks), height-2)]
-					}
+				if slices.SortStableFunc(locks, worstFirst); !live {
+					return printTop(os.Stdout, locks, math.MaxInt)
 				}
-				return printTop(os.Stdout, locks)
+				return drawTop(locks)
 			})
 		}),
 	}
+}
+
+// drawTop fills the terminal's window with the first of the locks. The terminal cuts long rows short.
+func drawTop(locks []lockStatus) error {
+	const wrapOff, wrapOn = "\x1b[?7l", "\x1b[?7h"
+	width, height, err := term.GetSize(syscall.Stdout)
+	if err != nil || width == 0 {
+		width, height = 80, 24
+	}
+	shown := min(len(locks), max(height-3, 1)) // beside the heading, the footer and the cursor
+	frame := bytes.NewBufferString(clearScreen + wrapOff)
+	_ = printTop(frame, locks[:shown], max(width*2/5, 8)) // a Buffer does not fail
+	fmt.Fprintf(frame, "%d of %d locks, at %s\n%s", shown, len(locks), time.Now().Format(time.TimeOnly), wrapOn)
+	_, err = frame.WriteTo(os.Stdout)
+	return outputExit(err)
 }
 
 // oldest returns the zero Claim if there are none.
@@ -57,25 +70,46 @@ func oldest(claims []baton.Claim) baton.Claim {
 	return slices.MaxFunc(claims, func(a, b baton.Claim) int { return cmp.Compare(a.Age, b.Age) })
 }
 
-func worstFirst(a, b lockStatus) int {
-	return cmp.Or(cmp.Compare(oldest(b.Waiters).Age, oldest(a.Waiters).Age),
-		cmp.Compare(len(b.Waiters), len(a.Waiters)), cmp.Compare(oldest(b.Holders).Age, oldest(a.Holders).Age))
+// active leaves out the holders of which only a minimum hold stands.
+func active(holders []baton.Claim) []baton.Claim {
+	return slices.DeleteFunc(slices.Clone(holders), func(c baton.Claim) bool { return c.Released })
 }
 
-// printTop describes each lock by its oldest holder.
-func printTop(out io.Writer, locks []lockStatus) error {
+func worstFirst(a, b lockStatus) int {
+	return cmp.Or(cmp.Compare(oldest(b.Waiters).Age, oldest(a.Waiters).Age), cmp.Compare(len(b.Waiters), len(a.Waiters)),
+		cmp.Compare(oldest(active(b.Holders)).Age, oldest(active(a.Holders)).Age))
+}
+
+// printTop describes each lock by its oldest holder. The columns that matter most come first.
+func printTop(out io.Writer, locks []lockStatus, nameWidth int) error {
 	buffered := bufio.NewWriter(out)
 	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATE\tHOLDERS\tMODE\tHOST\tPID\tLABEL\tAGE\tWAITERS\tLONGEST WAIT")
+	fmt.Fprintln(table, "NAME\tWAITERS\tLONGEST\tSTATE\tAGE\tHOST\tPID\tMODE\tHOLDERS\tLABEL")
 	for _, lock := range locks {
-		state, holder, wait := "free", unknownHolder, "-"
-		if len(lock.Holders) > 0 {
-			state, holder = holderState(oldest(lock.Holders)), who(oldest(lock.Holders))
-		}
+		wait, holders := "-", active(lock.Holders)
 		if len(lock.Waiters) > 0 {
-			wait = oldest(lock.Waiters).Age.Round(100 * time.Millisecond).String()
+			wait = formatDuration(oldest(lock.Waiters).Age)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%d\t%s\n", cell(lock.Name), state, len(lock.Holders), holder, len(lock.Waiters), wait)
+		state, holder := "free", unknownHolder
+		if len(lock.Holders) > 0 {
+			shown := oldest(lock.Holders)
+			if len(holders) > 0 {
+				shown = oldest(holders)
+			}
+			state, holder = holderState(shown), cellsOf(shown)
+		}
+		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\n", shorten(cell(lock.Name), nameWidth), len(lock.Waiters), wait,
+			state, holder.age, holder.host, holder.pid, holder.mode, len(holders), holder.label)
 	}
 	return outputExit(cmp.Or(table.Flush(), buffered.Flush()))
+}
+
+// shorten drops the middle of text that is longer than width, since names often differ only at one end.
+func shorten(text string, width int) string {
+	runes := []rune(text)
+	if len(runes) <= width {
+		return text
+	}
+	kept := (width - len("...")) / 2
+	return string(runes[:kept]) + "..." + string(runes[len(runes)-kept:])
 }

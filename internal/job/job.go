@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -43,6 +44,8 @@ type Result struct {
 	// Survivors is set if some of the job may still run, after ErrWatchdog.
 	Survivors bool
 	Status    syscall.WaitStatus
+	// Forwarded is the last signal to end that the command got only because the program did, or zero.
+	Forwarded syscall.Signal
 	// EndedLeftovers is set if descendants that outlived the command were ended.
 	EndedLeftovers bool
 	// Cut is set if the command was ended, or never begun, because of the lock.
@@ -96,12 +99,28 @@ func (r *Runner) Close() {
 	}
 }
 
+// LookPath finds a program as execvp does, which has a search path of its own where PATH is not set.
+func LookPath(program string) (string, error) {
+	if _, set := os.LookupEnv("PATH"); !set && !strings.Contains(program, "/") {
+		for _, dir := range []string{"/bin/", "/usr/bin/"} {
+			if path, err := exec.LookPath(dir + program); err == nil {
+				return path, nil
+			}
+		}
+	}
+	path, err := exec.LookPath(program)
+	if errors.Is(err, exec.ErrDot) {
+		err = nil
+	}
+	return path, err
+}
+
 // Run runs cmd under lock, passes it what arrives on signals, and returns when
 // it and all that it left behind have gone. A command that cannot
 // be started gives an *exec.Error.
 func (r *Runner) Run(cmd Command, lock Lock, signals chan os.Signal) (Result, error) {
-	path, err := exec.LookPath(cmd.Args[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) {
+	path, err := LookPath(cmd.Args[0])
+	if err != nil {
 		return Result{}, err
 	}
 	if lock.Context().Err() != nil {
@@ -167,7 +186,7 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 				return Result{Cut: true}, nil
 			default:
 				return Result{Started: true, Status: syscall.WaitStatus(report.Value), Cut: report.Cut,
-					EndedLeftovers: report.EndedLeftovers, KeptInterrupt: c.lent && !interrupted}, nil
+					Forwarded: syscall.Signal(report.Forwarded), EndedLeftovers: report.EndedLeftovers, KeptInterrupt: c.lent && !interrupted}, nil
 			}
 		}
 	}

@@ -40,7 +40,8 @@ type message struct {
 	Foreground bool
 	// Resumes counts the SIGCONT orders obeyed before a reportStopped.
 	Resumes int64
-	// Cut and EndedLeftovers complete reportDone, as in Result.
+	// These complete reportDone, as in Result.
+	Forwarded           int64
 	Cut, EndedLeftovers bool
 }
 

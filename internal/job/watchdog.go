@@ -4,6 +4,7 @@ package job
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"os/signal"
@@ -76,6 +77,8 @@ type watchdog struct {
 	status         syscall.WaitStatus
 	cut            bool
 	endedLeftovers bool
+	forwarded      syscall.Signal
+	orphaned       bool // the program died before the job had ended
 }
 
 func (w *watchdog) serve() {
@@ -100,7 +103,7 @@ func (w *watchdog) serve() {
 		w.armed[groupOf(w.pid)] = killAtExit(groupOf(w.pid))
 		w.link.send(message{Kind: reportStarted, Value: int64(w.pid)})
 		w.watch(children)
-		last = message{Kind: reportDone, Value: int64(w.status), Cut: w.cut, EndedLeftovers: w.endedLeftovers}
+		last = message{Kind: reportDone, Value: int64(w.status), Forwarded: int64(w.forwarded), Cut: w.cut, EndedLeftovers: w.endedLeftovers}
 	case errors.As(err, &errno):
 		last = message{Kind: reportFailed, Value: int64(errno)}
 	}
@@ -108,6 +111,9 @@ func (w *watchdog) serve() {
 		tty.reclaim(w.programGroup)
 	}
 	w.link.send(last)
+	if w.orphaned { // last, since standard error can block
+		fmt.Fprintln(os.Stderr, "baton: killed the command, since baton itself was killed and nothing renews the lock")
+	}
 }
 
 func (w *watchdog) start(tty terminal, foreground bool) error {
@@ -176,7 +182,7 @@ func (w *watchdog) watch(children <-chan os.Signal) {
 			if ok {
 				w.obey(order)
 			} else {
-				orders, w.killBy = nil, 0
+				orders, w.killBy, w.orphaned = nil, 0, true
 			}
 		case <-children:
 		case <-time.After(pause):
@@ -264,6 +270,9 @@ func (w *watchdog) pass(job processes, sig syscall.Signal, broadcast bool) {
 	if !broadcast {
 		recipients = []target{groupOf(w.pid)}
 		recipients[0].signal(sig)
+		if slices.Contains(endSignals, sig) {
+			w.forwarded = sig
+		}
 	}
 	switch sig {
 	case syscall.SIGCONT:
