@@ -18,8 +18,8 @@ test: servers java lint
 	@scripts/require.sh /usr/lib/python3/dist-packages/redis/__init__.py python3-redis
 	@scripts/require.sh /usr/lib/python3/dist-packages/kazoo/__init__.py python3-kazoo
 	@scripts/require.sh "$$(go env CC)" build-essential
-	$(call in_modules,$(GO_TEST) $$(go list ./... | grep -Ev '/store/(quorum|redis)store$$'))
-	$(GO_TEST) -p 1 ./store/quorumstore ./store/redisstore
+	($(call in_modules,$(GO_TEST) $$(go list ./... | grep -Ev '/store/(quorum|redis)store$$'))); others=$$?; \
+		$(GO_TEST) -p 1 ./store/quorumstore ./store/redisstore && exit $$others
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -37,9 +37,7 @@ func TestMain(m *testing.M) {
 
 // buildVersions builds the peer of the release, and returns it with this tree's.
 func buildVersions(t *testing.T) (old, current version) {
-	if testing.Short() {
-		t.Skip("it builds the release")
-	}
+	testenv.Slow(t, "it builds the release")
 	// In a copy that lies inside another repository, the path tells the two apart.
 	if out, err := exec.Command("git", "-C", "..", "cat-file", "-e", release+":./go.mod").CombinedOutput(); err != nil {
 		t.Skipf("the release, commit %s, cannot be built without git and the project's history: %v %s", release, err, out)

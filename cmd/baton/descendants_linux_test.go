@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/batonlock/baton/internal/testenv"
 )
 
 // runScattered starts a job whose descendants leave its process group in every
@@ -31,6 +33,7 @@ func (s *site) runScattered(then string, flags ...string) (p *process, watchdog 
 }
 
 func TestNoDescendantRunsBesideTheNextHolder(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	t.Parallel()
 	const kill, stop, none = syscall.SIGKILL, syscall.SIGSTOP, syscall.Signal(0)
 	for name, fault := range map[string]struct{ baton, watchdog syscall.Signal }{
@@ -72,6 +75,7 @@ func TestBatonTakesOverFromAKilledWatchdog(t *testing.T) {
 }
 
 func TestStoppedWatchdogStillEndsARevokedJob(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	s := newSite(t)
 	p, watchdog, pids := s.runScattered("wait", "--lease", "3s")
 	s.kill(watchdog, syscall.SIGSTOP)
@@ -118,6 +122,7 @@ func TestWatchdogKilledDuringTheWaitKeepsNothing(t *testing.T) {
 }
 
 func TestJobGetsOneTERM(t *testing.T) {
+	testenv.Slow(t, "it waits for late signals")
 	t.Parallel()
 	// It outlasts the first TERM by longer than baton would wait to send another.
 	const counter = `trap 'echo TERM >>got' TERM

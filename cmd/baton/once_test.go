@@ -25,6 +25,7 @@ func TestFailedRunCountsUnlessRetried(t *testing.T) {
 }
 
 func TestRunOfAnEarlierPeriodIsReported(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	onEachStore(t, func(s *site) {
 		first := s.command("baton", "run", "--once-per", "100ms", "--lease", "3s", "x", "-c", "echo held; sleep 60").start()
 		s.eventually("the lock is held", func() bool { return first.stdout.String() == "held\n" })

@@ -60,6 +60,7 @@ func TestSignalWhileWaitingLeavesNothingQueued(t *testing.T) {
 }
 
 func TestJobOutlivesItsLeaseWhileRenewed(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	onEachStore(t, func(s *site) {
 		s.run("--lease", "3s", "x", "--", "sleep", "4").exits(0).prints("")
 	})
@@ -112,6 +113,7 @@ func (s *site) gotTERM() {
 }
 
 func TestStoppedBatonCannotLetTheJobOverrun(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	onEachStore(t, func(s *site) {
 		p, pids := s.runStubborn("--lease", "3s")
 		p.signal(syscall.SIGSTOP)
@@ -135,6 +137,7 @@ func TestCutOffJobEndsBeforeARivalStarts(t *testing.T) {
 }
 
 func TestKilledBatonsJobEndsBeforeARivalStarts(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	onEachStore(t, func(s *site) {
 		p, pids := s.runStubborn("--lease", "3s")
 		p.signal(syscall.SIGKILL)
@@ -143,6 +146,7 @@ func TestKilledBatonsJobEndsBeforeARivalStarts(t *testing.T) {
 }
 
 func TestRevokedJobGetsItsGrace(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	onEachStore(t, func(s *site) {
 		p, pids := s.runStubborn("--lease", "3s")
 		if _, err := s.client().ForceUnlock(s.Context(), "x"); err != nil {
@@ -206,6 +210,7 @@ func TestFailedReleaseKeepsTheCommandsStatus(t *testing.T) {
 }
 
 func TestHoldAtMost(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	onEachStore(t, func(s *site) {
 		began := time.Now()
 		s.run("--hold-at-most", "1", "x", "--", "sleep", "60").exits(75).says("--hold-at-most")

@@ -21,9 +21,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestTotalStaysExactWhileATellerIsPaused(t *testing.T) {
-	if testing.Short() {
-		t.Skip("waits out a lease")
-	}
+	testenv.Slow(t, "waits out a lease")
 	cmd := exec.CommandContext(t.Context(), os.Args[0], testenv.StartPostgres(t).URL())
 	cmd.Env = append(os.Environ(), asProgram+"=1")
 	out, err := cmd.CombinedOutput()

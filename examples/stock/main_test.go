@@ -33,6 +33,7 @@ func shop(t *testing.T, args ...string) (string, error) {
 }
 
 func TestOnlyTheLockPreventsOverselling(t *testing.T) {
+	testenv.Slow(t, "it sells a thousand items")
 	for name, storeURL := range map[string]func(*testing.T) string{
 		"files": func(*testing.T) string { return "" },
 		"redis": func(t *testing.T) string { return testenv.StartRedis(t).URL() + "?restart_grace=0" },

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"testing"
 	"time"
 )
 
@@ -44,12 +45,21 @@ func Eventually(t T, timeout time.Duration, what string, cond func() bool) {
 	}
 }
 
+// Slow skips the test under go test -short, for that reason.
+func Slow(t T, reason string) {
+	t.Helper()
+	if testing.Testing() && testing.Short() {
+		t.Skipf("skipped by -short: %s", reason)
+	}
+}
+
 var reportedMissing sync.Map
 
 // Require returns the path of an executable that the test needs. If there is none it skips the test, or fails it when
-// BATON_TEST_REQUIRE_SERVERS=1.
+// BATON_TEST_REQUIRE_SERVERS=1. Under go test -short it always skips.
 func Require(t T, binary string) string {
 	t.Helper()
+	Slow(t, "it runs "+binary)
 	path, err := exec.LookPath(binary)
 	if err != nil {
 		missing(t, binary, err)

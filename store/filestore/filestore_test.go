@@ -14,6 +14,7 @@ import (
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/driver/drivertest"
+	"github.com/batonlock/baton/internal/testenv"
 )
 
 func must[T any](v T, err error) T {
@@ -112,6 +113,7 @@ func open(t *testing.T, s *Store) (driver.Session, heard) {
 func claim(name, id string) driver.Claim { return driver.Claim{Name: name, ID: id, Life: time.Hour} }
 
 func TestConformance(t *testing.T) {
+	testenv.Slow(t, "it waits for real leases")
 	t.Parallel()
 	drivertest.Run(t, drivertest.Harness{
 		Strict:   true,

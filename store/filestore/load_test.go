@@ -15,12 +15,11 @@ import (
 	"github.com/batonlock/baton"
 	"github.com/batonlock/baton/driver"
 	"github.com/batonlock/baton/driver/queue"
+	"github.com/batonlock/baton/internal/testenv"
 )
 
 func TestThousandsOfCallersOnOneName(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes seconds under the race detector")
-	}
+	testenv.Slow(t, "takes seconds under the race detector")
 	const callers = 2000
 	s := must(New(t.TempDir()))
 	var updates atomic.Int64
@@ -130,7 +129,7 @@ func TestCallThatGaveUpIsLeftOutOfItsBatch(t *testing.T) {
 	}
 }
 
-func TestHeartbeatStaysOutOfTheLineForTheFile(t *testing.T) {
+func TestHeartbeatStaysOutOfTheQueueForTheFile(t *testing.T) {
 	ctx, s := t.Context(), must(New(t.TempDir()))
 	session, _ := open(t, s)
 	must(session.Acquire(ctx, claim("n", "A"), true))

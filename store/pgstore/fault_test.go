@@ -97,9 +97,7 @@ type pair struct {
 }
 
 func startPair(t *testing.T, synchronous bool) *pair {
-	if testing.Short() {
-		t.Skip("waits out a failover")
-	}
+	testenv.Slow(t, "waits out a failover")
 	p := &pair{primary: testenv.StartPostgres(t)}
 	p.link = testenv.StartProxy(t, p.primary.Addr)
 	p.url = testenv.PostgresURL(p.primary.Addr)

@@ -182,9 +182,7 @@ func fenceRisesAboveADeletedCounter(t *testing.T, server *testenv.Postgres) {
 // It runs alone, and its clients come one by one: a server that starts a process for each request
 // can take longer than callTimeout over a burst of first requests, on two cores.
 func TestMoreWaitersThanAStockServerHasConnections(t *testing.T) {
-	if testing.Short() {
-		t.Skip("makes over a hundred clients")
-	}
+	testenv.Slow(t, "makes over a hundred clients")
 	server := testenv.StartPostgres(t)
 	holder := client(t, server.URL())
 	h := lock(t, holder, "a")

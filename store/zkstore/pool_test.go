@@ -43,9 +43,7 @@ func TestServerRestartsAfterAClientWithManyClaimsDies(t *testing.T) {
 }
 
 func TestClaimsBeyondTheLimitAreRefused(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes thousands of locks")
-	}
+	testenv.Slow(t, "takes thousands of locks")
 	t.Parallel()
 	z := testenv.StartZooKeeper(t, testenv.StockLimits)
 	c := clientAt(t, "/"+strings.Repeat("r", maxRootLen-1), z.Addr)

@@ -73,9 +73,7 @@ func TestNamesUsedOnceAreRemovedFromAStockServer(t *testing.T) {
 
 // Each client stands for one command, with its own connection.
 func TestMoreClientsThanAStockServerTakes(t *testing.T) {
-	if testing.Short() {
-		t.Skip("waits for connections")
-	}
+	testenv.Slow(t, "waits for connections")
 	const waiters = stockConnections + 20
 	z, root := testenv.StartZooKeeper(t, testenv.StockLimits), newRoot()
 	link := testenv.StartProxy(t, z.Addr)
