@@ -56,13 +56,10 @@ func (b *backend) commit(caller context.Context, requests []*request) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) { // so that two batches cannot deadlock
 		t.pending = append(t.pending, byName[name])
 	}
-	err := b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err := b.withConn(ctx, func(conn *pgx.Conn) error {
 		err := t.run(ctx, conn)
 		if isNotInstalled(err) {
-			if _, err = conn.Exec(ctx, "ROLLBACK"); err == nil {
-				err = b.store.install(ctx, conn)
-			}
-			if err == nil {
+			if err = b.store.install(ctx, conn); err == nil {
 				err = t.run(ctx, conn)
 			}
 		}

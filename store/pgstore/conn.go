@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// callTimeout bounds one use of a connection, so that a dead one costs only a small part of a lease.
+	// callTimeout bounds one wait for the server: for a connection, or for one answer. So a dead
+	// connection costs only a small part of a lease, and a server that is slow is not taken for dead.
 	callTimeout = 4 * time.Second
 	// maxInFlight is how many calls carry requests at once. Renewals and upkeep each have one more.
 	maxInFlight = 2
@@ -69,8 +70,17 @@ func (b *backend) inspectServer(ctx context.Context, conn *pgx.Conn) error {
 	return err
 }
 
-// use calls f with a connection, and classifies its error.
+// use is withConn for an f that makes one round trip, which it bounds.
 func (b *backend) use(ctx context.Context, f func(context.Context, *pgx.Conn) error) error {
+	return b.withConn(ctx, func(conn *pgx.Conn) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return f(ctx, conn)
+	})
+}
+
+// connect takes a connection from the pool. It tries again while the server is full.
+func (b *backend) connect(ctx context.Context) (*pgxpool.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := b.pool.Acquire(ctx)
@@ -83,13 +93,19 @@ func (b *backend) use(ctx context.Context, f func(context.Context, *pgx.Conn) er
 	if err != nil && ctx.Err() != nil && wasFull != nil {
 		err = wasFull
 	}
+	return conn, err
+}
+
+// withConn calls f with a connection, and classifies its error. f must bound each of its round trips.
+func (b *backend) withConn(ctx context.Context, f func(*pgx.Conn) error) error {
+	conn, err := b.connect(ctx)
 	if err = b.store.classify(err); errors.Is(err, driver.ErrUnavailable) {
 		return driver.NotSent(err)
 	} else if err != nil {
 		return err
 	}
 	defer conn.Release()
-	if err = f(ctx, conn.Conn()); sqlState(err) == noSuchStatement || sqlState(err) == duplicateStatement {
+	if err = f(conn.Conn()); sqlState(err) == noSuchStatement || sqlState(err) == duplicateStatement {
 		b.pooled.Store(true) // by one that inspectServer could not see
 		b.pool.Reset()
 		return driver.Unavailable(err)
@@ -101,6 +117,8 @@ func (b *backend) use(ctx context.Context, f func(context.Context, *pgx.Conn) er
 
 // send runs one statement in one round trip, in a transaction that it may begin and may commit.
 func (b *backend) send(ctx context.Context, conn *pgx.Conn, begin, commit bool, add func(*pgx.Batch)) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	var batch pgx.Batch
 	if begin {
 		batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED") // whatever the role's default is

@@ -30,6 +30,8 @@ func (b *backend) notify(ctx context.Context, conn *pgx.Conn, notices []queue.No
 		}
 	}
 	if len(ids) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
 		_, _ = conn.Exec(ctx, `SELECT set_config('synchronous_commit', 'off', true), pg_notify(channel, id)
 			FROM unnest($1::text[], $2::text[]) AS n(channel, id)`, channels, ids)
 	}
@@ -52,7 +54,8 @@ func (b *backend) listen() {
 	}()
 }
 
-// receiveNotifications passes on notifications until its connection fails, and reports whether any came.
+// receiveNotifications passes on notifications until its connection fails or the server needs it back, and
+// reports whether any came.
 func (b *backend) receiveNotifications() (heard bool) {
 	ctx, cancel := context.WithTimeout(b.open, callTimeout)
 	defer cancel()
@@ -66,7 +69,7 @@ func (b *backend) receiveNotifications() (heard bool) {
 	if _, err := conn.Exec(ctx, "LISTEN "+channelOf(b.id)); err != nil {
 		return false
 	}
-	for probe := true; ; {
+	for probe := true; !b.nearlyFull.Load(); {
 		ctx, cancel := context.WithTimeout(b.open, idleTimeout)
 		if probe {
 			_, err = conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'off', true), pg_notify($1, '')", channelOf(b.id))
@@ -86,6 +89,7 @@ func (b *backend) receiveNotifications() (heard bool) {
 		probe, heard = false, true
 		b.listener.Check(message.Payload)
 	}
+	return heard
 }
 
 // poll looks for the grants of the session's waiters while no notification would come. It

@@ -70,8 +70,13 @@ func newStore(config *pgxpool.Config, opts []Option) (*Store, error) {
 // the tables.
 func (s *Store) DDL() string { return s.names.Replace(schemaSQL) }
 
-// install runs the DDL, unless another process is quicker.
+// install ends the transaction that missed the tables, and runs the DDL unless another process is quicker.
 func (s *Store) install(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := conn.Exec(ctx, "ROLLBACK"); err != nil {
+		return err
+	}
 	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		const key = 0x6261746f6e // "baton"
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1::bigint)", int64(key)); err != nil {

@@ -58,7 +58,7 @@ func (b *backend) sweep(ctx context.Context) {
 	) SELECT greatest((SELECT count(*) FROM gone), (SELECT count(*) FROM expired))`)
 	for deleted := sweepLimit; deleted == sweepLimit; {
 		deleted = 0
-		_ = b.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		_ = b.withConn(ctx, func(conn *pgx.Conn) error {
 			return b.send(ctx, conn, true, true, func(batch *pgx.Batch) {
 				batch.Queue(query, sweepAfter.Microseconds(), sweepLimit).QueryRow(func(r pgx.Row) error { return r.Scan(&deleted) })
 			})
