@@ -59,7 +59,7 @@ func (s *session) acquire(k *claim, queue bool) (driver.Status, error) {
 	case ending:
 		return driver.Status{}, errGone
 	case k.held:
-		return s.confirm(k)
+		return s.reconfirm(k)
 	case handedOver && !k.conn.ended():
 		return s.grant(k)
 	}
@@ -248,6 +248,25 @@ func (s *session) grant(k *claim) (driver.Status, error) {
 	if k.conn.lasts().Sub(sent) < min(k.spec.Life, k.conn.sessionTimeout())/5*3 {
 		return s.confirm(k)
 	}
+	return s.granted(k, sent)
+}
+
+// reconfirm is confirm for a claim that holds already. Where its node is unchanged, that spares
+// it a listing of the queue, which may be long.
+func (s *session) reconfirm(k *claim) (driver.Status, error) {
+	if !k.isPlainExclusive() || k.conn.ended() {
+		return s.confirm(k)
+	}
+	sent, err := k.conn.checkUnchanged(k.path())
+	if raced(err) || k.conn.ended() {
+		return s.confirm(k)
+	} else if err != nil {
+		return driver.Status{}, err
+	}
+	return s.granted(k, sent)
+}
+
+func (s *session) granted(k *claim, sent time.Time) (driver.Status, error) {
 	until, err := s.extend(k, sent, k.spec.Life)
 	if err != nil {
 		return driver.Status{}, err

@@ -34,11 +34,31 @@ func TestCrowdOnOneNameListsRarely(t *testing.T) {
 		})
 	}
 	crowd.Wait()
-	listings := z.Metric("response_packet_get_children_cache_hits") + z.Metric("response_packet_get_children_cache_misses")
+	listings := listings(z)
 	t.Logf("%d listings, %d requests", listings, z.Metric("packets_received"))
 	if failures.Load() > 0 || listings == 0 || listings > callers/5 {
 		t.Errorf("%d callers had %d failures and made %d listings", callers, failures.Load(), listings)
 	}
+}
+
+// A waiter asks again if the news of its grant leaves it too little time, as after a long wait.
+func TestHolderThatAsksAgainListsNothing(t *testing.T) {
+	t.Parallel()
+	s := &scene{T: t, z: testenv.StartZooKeeper(t), root: newRoot()}
+	session, _ := s.session()
+	c := newClaim()
+	s.holds(session, c)
+	before := listings(s.z)
+	if !s.holds(session, c) || listings(s.z) != before {
+		t.Errorf("it made %d listings", listings(s.z)-before)
+	}
+	ok(t, session.Revoke(t.Context(), c, false))
+	_, err := session.Acquire(t.Context(), c, true)
+	is(t, err, driver.ErrRevoked)
+}
+
+func listings(z *testenv.ZooKeeper) int {
+	return z.Metric("response_packet_get_children_cache_hits") + z.Metric("response_packet_get_children_cache_misses")
 }
 
 // Waiters that give up must neither let the next one in early, nor leave it asleep.

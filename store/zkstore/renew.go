@@ -91,18 +91,26 @@ func (s *session) renewWatched(c *conn, renewals []nodeRenewal) {
 	}
 }
 
-// renewLeases proves with one write that the session lives, and that no node has
-// been removed or revoked.
-func (s *session) renewLeases(c *conn, renewals []nodeRenewal) {
+// checkUnchanged proves with one write that the session lives, and that none of the nodes has
+// been removed or revoked. It returns when that write was sent.
+func (c *conn) checkUnchanged(paths ...string) (sent time.Time, err error) {
 	var ch change
-	for _, r := range renewals {
-		ch.check(r.path, 0)
+	for _, path := range paths {
+		ch.check(path, 0)
 	}
-	sent := time.Now()
-	err := c.await()
-	if err == nil {
+	sent = time.Now()
+	if err = c.await(); err == nil {
 		_, err = c.commit(ch)
 	}
+	return sent, err
+}
+
+func (s *session) renewLeases(c *conn, renewals []nodeRenewal) {
+	paths := make([]string, len(renewals))
+	for i, r := range renewals {
+		paths[i] = r.path
+	}
+	sent, err := c.checkUnchanged(paths...)
 	var recheck []*driver.Renewal
 	for _, r := range renewals {
 		switch {
