@@ -49,9 +49,9 @@ func newHoldContext(place *atomic.Pointer[holdContext], parent context.Context, 
 		k := h.claim
 		k.mu.Lock()
 		h.contexts = append(h.contexts, ctx)
-		left, outcome := h.left, h.outcome
+		unlocked, outcome := h.unlocked, h.outcome
 		k.mu.Unlock()
-		if left {
+		if unlocked {
 			ctx.end(outcome)
 		}
 	}

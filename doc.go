@@ -2,7 +2,7 @@
 // next in line, and a holder is told before anyone else can have it.
 //
 // A [Client] takes locks in one store: Redis, a quorum of Redis servers,
-// ZooKeeper, or the files or memory of one host. See package store.
+// PostgreSQL, ZooKeeper, or the files or memory of one host. See package store.
 //
 //	locks := baton.New(s)
 //	defer locks.Close()

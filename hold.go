@@ -25,7 +25,7 @@ type Hold struct {
 	parent   context.Context // the caller's, or its observer's
 	mode     driver.Mode     // that its caller needs
 	contexts []*holdContext  // that end with it: its own, and a group's
-	left     bool            // it was unlocked while other holds on the claim went on
+	unlocked bool            // it was unlocked while other holds on the claim went on
 	outcome  error           // of that unlock
 }
 
@@ -39,7 +39,8 @@ type claim struct {
 	reentries   []*Hold     // that have not left; never changed in place
 	observation Observation // until it is told of the end
 	unlocking   unlocking
-	token       string // once it has been shown
+	token       string        // once it has been shown
+	arriving    chan struct{} // a mutex for Arrive, made on first use
 }
 
 func (c *Client) newClaim(ctx context.Context, l *lease.Lease, mode driver.Mode) *claim {
@@ -52,7 +53,7 @@ func (c *Client) newClaim(ctx context.Context, l *lease.Lease, mode driver.Mode)
 // holds returns the claim's holds that have not left. There is always one, since
 // the last releases the claim instead. It needs k.mu.
 func (k *claim) holds() []*Hold {
-	if k.first.left {
+	if k.first.unlocked {
 		return k.reentries
 	}
 	return append([]*Hold{&k.first}, k.reentries...)
@@ -98,7 +99,7 @@ func (h *Hold) Token() string {
 		k.unlocking.idle.Wait()
 	}
 	if k.token == "" && k.unlocking.settled && k.unlocking.outcome == nil {
-		// The store may not have heard that it was passed on, and would let its real token resume it.
+		// It is unlocked, so a dummy will do. The store may still show it as the holder, and let its real token resume it.
 		k.token = acquire.NewID()
 	}
 	k.token = cmp.Or(k.token, k.lease.ID())
@@ -119,7 +120,7 @@ func (h *Hold) ended() error {
 	cause := k.lease.Err()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if h.left || errors.Is(cause, context.Canceled) {
+	if h.unlocked || errors.Is(cause, context.Canceled) {
 		return ErrNotHeld
 	}
 	return cause

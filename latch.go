@@ -34,6 +34,12 @@ func (c *Client) Arrive(ctx context.Context, name, id string) error {
 		return err
 	}
 	defer func() { _ = h.Unlock(ctx) }() // the arrival stands either way
+	// Goroutines that share an outer hold's context have all re-entered it.
+	done, err := h.claim.excludeArrivals(ctx)
+	if err != nil {
+		return failed("arrive", name, err)
+	}
+	defer done()
 	sum := sha256.Sum256([]byte(id))
 	v, err := c.read(ctx, driver.Key{Name: name, Kind: latchValue})
 	if err != nil {
@@ -48,6 +54,21 @@ func (c *Client) Arrive(ctx context.Context, name, id string) error {
 		return failed("arrive", name, fmt.Errorf("%w: a latch takes %d ids", ErrInvalid, maxArrivals))
 	}
 	return failed("arrive", name, h.write(ctx, latchValue, slices.Concat(v.Data, sum[:arrivalSize]), latchLife))
+}
+
+// excludeArrivals lets one Arrive at a time use the claim, until it calls done.
+func (k *claim) excludeArrivals(ctx context.Context) (done func(), err error) {
+	k.mu.Lock()
+	if k.arriving == nil {
+		k.arriving = make(chan struct{}, 1)
+	}
+	k.mu.Unlock()
+	select {
+	case k.arriving <- struct{}{}:
+		return func() { <-k.arriving }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // Await returns once count distinct ids have arrived at a latch. If ctx ends first, the error

@@ -64,7 +64,7 @@ func (k *claim) startObserving(observation Observation) {
 	}
 }
 
-// observeEnd follows an end of the lease by anything but this client's Unlock.
+// observeEnd is called when the lease ends by anything but this client's Unlock.
 func (k *claim) observeEnd(cause error) {
 	if observation := k.takeObservation(); observation != nil {
 		if k.releasedByToken(cause) {

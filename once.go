@@ -90,14 +90,15 @@ func (c *Client) Once(ctx context.Context, name string, fn func(context.Context,
 	}
 	now, opts := period.Of(time.Now(), o.per), append(slices.Clip(opts), func(o *options) { o.forOnce = false })
 	// settled reports whether the last run leaves this call nothing to do, and its result if so.
-	settled := func(unfinished string) (bool, error) {
+	// A run that is recorded as running is taken to have the outcome ifRunning. With none, that is left open.
+	settled := func(ifRunning string) (bool, error) {
 		last, err := c.readRun(ctx, name)
 		if last == nil {
 			return err != nil, failed("once", name, err)
 		}
 		covered, err := now.CoveredBy(last.Period, last.Start)
 		if last.Outcome == running {
-			last.Outcome = unfinished
+			last.Outcome = ifRunning
 		}
 		switch {
 		case err != nil || !covered || last.Outcome == succeeded:
@@ -151,7 +152,7 @@ func (c *Client) Once(ctx context.Context, name string, fn func(context.Context,
 	return ran, outcome
 }
 
-// save sits out an outage for as long as the hold does. A start that was recorded without an
+// save retries through an outage until the hold ends, for DefaultLease at most. A start that was recorded without an
 // answer would cost the period its run, and an end that was not would pass for a crash.
 func (r *runRecord) save(ctx context.Context, h *Hold) error {
 	data, _ := json.Marshal(r) // it has only text, numbers and times
@@ -186,7 +187,7 @@ func (c *Client) LastRun(ctx context.Context, name string) (*Run, error) {
 		if last == nil {
 			return nil, failed("last run", name, err)
 		}
-		if last.Outcome == running && last.Fence == absent { // its end cannot have come between the reads
+		if last.Outcome == running && last.Fence == absent { // read again after its holder was gone, so it has not just ended
 			last.Outcome = interrupted
 		}
 		if last.Outcome != running {

@@ -43,11 +43,11 @@ func (h *Hold) leave() (last bool, outcome error) {
 	cause := k.lease.Err()
 	k.mu.Lock()
 	switch {
-	case h.left:
+	case h.unlocked:
 	case len(k.holds()) == 1:
 		last, k.unlocking.begun = true, true
 	default:
-		h.left = true
+		h.unlocked = true
 		k.reentries = slices.DeleteFunc(slices.Clone(k.reentries), func(other *Hold) bool { return other == h })
 		if errors.Is(cause, ErrLost) {
 			h.outcome = cause

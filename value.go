@@ -26,9 +26,9 @@ const (
 
 var errNoValues = fmt.Errorf("%w: it keeps no values", ErrUnsupported)
 
-// SetValue keeps data beside the lock for so long, whatever becomes of the hold. Only an
+// SetValue keeps data beside the lock for the time life, whatever becomes of the hold. Only an
 // exclusive hold can do that, and it gets [ErrLost] once it has ended. Empty data removes the
-// value. After [ErrUnavailable] the value may be either.
+// value. After [ErrUnavailable] the write may or may not have happened.
 func (h *Hold) SetValue(ctx context.Context, data []byte, life time.Duration) error {
 	return failed("set value", h.Name(), h.write(ctx, userValue, bytes.Clone(data), life))
 }
@@ -60,7 +60,7 @@ func (c *Client) usableForValues(name string) error {
 	return errNoValues
 }
 
-// write takes over data.
+// write stores data as the value of that kind. The caller must not change data afterwards.
 func (h *Hold) write(ctx context.Context, kind string, data []byte, life time.Duration) error {
 	c, l := h.claim.client, h.claim.lease
 	w := driver.Write{Holder: l.Claim(), Kind: kind, Life: life, Announce: kind == signalValue || kind == latchValue}

@@ -100,3 +100,26 @@ func TestOutageAfterTheWorkOfOnceIsNoLoss(t *testing.T) {
 		}
 	})
 }
+
+func TestDoEndsWithItsContextThoughTheConditionUsedTheHolds(t *testing.T) {
+	simulate(t, func(r *rig) {
+		live := When(func(_ context.Context, h *Hold) (bool, error) { return true, h.Context().Err() })
+		r.is(r.client.Do(r.within(time.Second), job, func(ctx context.Context, _ *Hold) error {
+			r.pass(time.Minute)
+			return ctx.Err()
+		}, live), context.DeadlineExceeded)
+	})
+}
+
+func TestArrivalsUnderOneHoldAllCount(t *testing.T) {
+	simulate(t, func(r *rig) {
+		h := r.lock(r.client)
+		r.link.Set(faulty.DelayReply(ms))
+		var workers sync.WaitGroup
+		for _, id := range []string{"a", "b", "c"} {
+			workers.Go(func() { r.is(r.client.Arrive(h.Context(), job, id), nil) })
+		}
+		workers.Wait()
+		r.is(r.rival.Await(r.within(time.Minute), job, 3), nil)
+	})
+}

@@ -82,6 +82,7 @@ func (c *Client) awaitCondition(ctx context.Context, name string, opts []Option,
 	}()
 	var spent time.Duration
 	opts = append(slices.Clip(opts), func(o *options) { o.when, o.spent, o.unobserved = nil, spent, true })
+	// From the second attempt on, spent is not zero, which says that the store has answered.
 	for ; ; spent = max(time.Since(s.began), 1) {
 		var holds [1]*Hold
 		if err := c.lock(ctx, []string{name}, holds[:], opts, o.wait); err != nil {
@@ -89,6 +90,7 @@ func (c *Client) awaitCondition(ctx context.Context, name string, opts []Option,
 		}
 		ready, err := s.test(ctx, holds[0])
 		if ready {
+			holds[0].ctx.Store(nil) // one that the test has made would not end with ctx, as that of Do must
 			return holds[0], nil
 		} else if err == nil {
 			err = s.sleep(ctx)
@@ -182,7 +184,7 @@ func (s *conditionWaiter) giveBack(ctx context.Context, h *Hold) {
 
 // sleep returns nil when it is time to test again.
 func (s *conditionWaiter) sleep(ctx context.Context) error {
-	// Callers that test at the same moment can share a turn.
+	// Tests are aligned with the wall clock, so that callers wake together and can share a turn.
 	every := min(max(s.options.Life, time.Second), driver.DefaultLease)
 	if s.seen == nil {
 		every = time.Second
