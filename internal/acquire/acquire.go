@@ -119,6 +119,7 @@ func (c *Call) run(ctx context.Context) error {
 			return err
 		}
 		pause, inTime := backoff.Next()
+		// It gives up when its retries or its time run out. After Close it goes round once more, for ErrClosed.
 		if !inTime && !c.waitsThrough(err) || !c.sleep(ctx, pause) && c.open.Err() == nil {
 			return err
 		}
@@ -164,7 +165,7 @@ func (c *Call) discard(claim driver.Claim, unsure bool) {
 
 // giveBack discards the leases of a call that has failed with err. It waits only
 // briefly for the store, so that the call ends on time. But a try that the store has
-// answered waits it out, or its own claims would refuse the next one.
+// answered waits for the releases, or its leftover claims would make the next try busy.
 func (c *Call) giveBack(ctx context.Context, err error) {
 	for _, l := range c.Leases {
 		_ = l.Stop()
@@ -203,12 +204,12 @@ func (a *Acquirer) done() {
 	}
 }
 
-// Drain follows the client's closing. It lets the calls under way take their claims out of
+// Drain is called when the client closes. It lets the calls under way take their claims out of
 // the store, for a second at most, and closes the retrier.
 func (a *Acquirer) Drain() {
 	limit := FirstRequestWait
 	if at := a.silentAt.Load(); at != nil && time.Since(*at) < FirstRequestWait {
-		limit = CleanUpWait // the store has just had its second
+		limit = CleanUpWait // a call has just timed out on this store
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()

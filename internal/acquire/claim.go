@@ -151,6 +151,8 @@ func (c *Call) whyBlocked() error {
 // takeGrant starts the lease on the store's notification alone, if that is enough.
 func (c *Call) takeGrant(k *claim) bool {
 	grant := c.waiter.TakeGrant()
+	// A notified grant has only the waiter's short deadline. A TTL, a grace or a minimum hold needs
+	// the full one from an Acquire, and so does a grant that has under a third of it left.
 	if grant.Fence == 0 || c.Terms.Fixed || c.Terms.Grace > 0 || k.MinHold > 0 {
 		return false
 	}

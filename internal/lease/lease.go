@@ -195,7 +195,7 @@ func (l *Lease) expiry() error {
 // returns when to renew next. It needs l.mu.
 func (l *Lease) advance(sent, until, now instant) (renewAt instant) {
 	t := &l.terms
-	// The floor keeps the checks of a TTL hold from wearing its margin away.
+	// Margin shrinks with the time left, so without the lower bound each check of a TTL hold would move its deadline on.
 	l.deadline = max(l.deadline, until-Margin(max(until-now, min(l.claim.Life, time.Second))))
 	l.lapses = max(l.lapses, until+now-sent)
 	lease := min(t.Life, until-sent) // a store may grant less than was asked

@@ -20,8 +20,8 @@ func Margin(d time.Duration) time.Duration {
 	return min(d/4, d/100+20*time.Millisecond)
 }
 
-// StoreLife is how long to ask the store to keep a claim that has been held for so
-// long, so that it can be used for d but not beyond its maximum hold.
+// StoreLife is the life to ask the store for: d, or what remains of the maximum hold if that is
+// less. held is the time since the grant.
 func (t Terms) StoreLife(d, held time.Duration) time.Duration {
 	if t.AtMost > 0 {
 		return min(d, max(t.AtMost-held, 0)+Margin(2*t.AtMost))
@@ -29,8 +29,8 @@ func (t Terms) StoreLife(d, held time.Duration) time.Duration {
 	return d
 }
 
-// Renewal asks for another lease, or for extra if that is longer. The claim has been
-// held for so long, and its holder counts on left more.
+// Renewal asks for another lease, or for extra if that is longer. held is the time since the
+// grant, and left the time to the holder's deadline.
 func (t Terms) Renewal(c driver.Claim, extra, held, left time.Duration) driver.Renewal {
 	c.MinHold = max(c.MinHold-held, 0)
 	if !t.Fixed {
@@ -40,10 +40,11 @@ func (t Terms) Renewal(c driver.Claim, extra, held, left time.Duration) driver.R
 }
 
 // renewalInterval lets a holder hear of a loss within a third of its lease (and
-// of the default lease, which is how long a store's guards last), and ride out
+// of the default lease, which is how long a store pauses after a loss), and ride out
 // an outage of half its lease as far as its grace allows.
 func renewalInterval(lease, grace time.Duration) time.Duration {
 	usable := lease - Margin(lease) - grace
+	// 30% of the lease, or sooner so that half a lease of outage, one retry and 2% fit in the usable time.
 	d := min(lease/10*3, usable-lease/2-RetryInterval(lease)-lease/50)
 	d = max(d, min(lease/10, usable/3), time.Millisecond)
 	return min(d, driver.DefaultLease/10*3)

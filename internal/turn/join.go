@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// maxBatchDelay is half of the promised tolerance on order. The rest is for the request.
+	// maxBatchDelay is half of the 50 ms by which a caller may be overtaken. The rest is for the request.
 	maxBatchDelay = 25 * time.Millisecond
 	// timerSlack is how late a timer can fire in a process that is idle.
 	timerSlack = time.Millisecond
@@ -26,8 +26,9 @@ type joinBatch struct {
 	joined  chan struct{} // closed when the store has answered, or has failed to
 }
 
-// shouldBatch reports whether a newcomer should wait for others. A caller that is alone would
-// wait for nobody.
+// shouldBatch reports whether a newcomer should wait for others. It does behind an earlier
+// batch, to keep the order. Otherwise it does only on a hot name where more of this client's
+// callers are likely to come.
 func (k *cohort) shouldBatch(now time.Time) bool {
 	hot := k.shortHolds >= hotAfter && now.Sub(k.released) < shortHold
 	return k.filling != nil || len(k.joining) > 0 || hot && (len(k.queue) > 1 || k.hasRivals() && (k.size > 0 || k.passed))
@@ -72,7 +73,7 @@ func (s *Session) sendIfDue(k *cohort, now time.Time) {
 		return
 	}
 	outnumbersQueue := !k.hasRivals() && len(r.members) >= len(k.queue)
-	// The cohort's last hold has just ended, and the timer could add as much again as is left.
+	// The cohort's last hold has just ended, and the batch is due sooner than a timer can be trusted to fire.
 	nearlyDue := k.size == len(r.members) && k.released.Equal(now) && r.due.Sub(now) < timerSlack
 	if len(r.members) == maxBatch || !now.Before(r.due) || outnumbersQueue || nearlyDue {
 		s.send(k)

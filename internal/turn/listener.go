@@ -27,7 +27,7 @@ func (l storeListener) GrantedWith(id string, fence int64, span time.Duration, n
 		}
 		t := s.beginTurn(m, fence, later)
 		if t != nil && len(next) > 0 && !t.noMoreFences {
-			// The claim joined the queue no earlier than it was asked for.
+			// The claim joined the queue no earlier than it was asked for. 1% allows for clock drift.
 			r, members := driver.Reservation{Until: m.asked.Add(span - span/100), Rivals: rivals}, make([]*member, len(next))
 			for i, id := range next {
 				members[i], r.Fences = s.members[id], append(r.Fences, fence+1+int64(i))

@@ -62,7 +62,8 @@ func (s *Session) beginTurn(m *member, fence int64, later *deferredCalls) *turn 
 		k.dequeue(m)
 	}
 	m.state, m.since, m.claim.Fence = holding, now, fence
-	// Where the client's claims have rivals between them, asking would cost each hand-over a request.
+	// Fences are reserved only on a hot name. After an empty reservation they are not for a while,
+	// unless the next waiter joined with m: other clients' claims are probably in between.
 	together := len(k.queue) > 0 && m.batch != nil && k.queue[0].batch == m.batch
 	k.turn = &turn{holder: m, needsFences: true, noMoreFences: k.shortHolds < hotAfter || !together && now.Sub(k.emptyReservation) < shortHold}
 	return k.turn
@@ -196,7 +197,7 @@ func (s *Session) awaitFlush(ctx context.Context, id string) error {
 		var r *passRequest
 		s.withMember(id, func(m *member, _ *deferredCalls) {
 			if t := m.cohort.turn; m.isDirty() {
-				t.flushDue = t.request == nil
+				t.flushDue = t.request == nil // or else that request is awaited first
 				s.flush(t)
 				r = t.request
 			}

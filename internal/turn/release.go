@@ -54,7 +54,7 @@ func (s *Session) Release(ctx context.Context, c driver.Claim, how driver.Leave)
 		for _, c := range d.ahead {
 			s.discard(c)
 		}
-		// The claim is released again. Finding no hold must then count as success, whatever err is.
+		// Whatever err is, the caller must retry as after an unknown outcome, and take ErrNotHeld for success.
 		return fmt.Errorf("%w: %s", driver.ErrUnavailable, err.Error())
 	}
 	if d.dirty && !how.Unsure {

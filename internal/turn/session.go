@@ -59,8 +59,8 @@ func Open(open context.Context, store driver.Store, l driver.Listener, discard f
 	return s
 }
 
-// Drain follows the end of open. It flushes every turn, so that each holder stands
-// there by itself and can be released by another session.
+// Drain is called once open has ended. It flushes every turn, so that the store has
+// each holder, which can then be released by another session.
 func (s *Session) Drain(ctx context.Context) {
 	var holders []string
 	s.update(func(*deferredCalls) {
@@ -205,16 +205,16 @@ func (s *Session) Renew(ctx context.Context, batch []driver.Renewal) {
 		s.Session.Renew(ctx, batch)
 		return
 	}
-	patience := ctx
+	flushCtx := ctx
 	if len(batch) > 1 {
 		var cancel context.CancelFunc
-		patience, cancel = context.WithTimeout(ctx, shortHold)
+		flushCtx, cancel = context.WithTimeout(ctx, shortHold)
 		defer cancel()
 	}
 	var known []driver.Renewal
 	for i := range batch {
 		r := &batch[i]
-		if r.Err = s.awaitFlush(patience, r.Claim.ID); r.Err == nil {
+		if r.Err = s.awaitFlush(flushCtx, r.Claim.ID); r.Err == nil {
 			known = append(known, *r)
 		}
 	}
@@ -277,7 +277,7 @@ func (s *Session) Expose(id string) {
 	}
 }
 
-// Ended follows the end of a lease by anything but its release. It does not block.
+// Ended is called when a lease ends by anything but its release. It does not block.
 func (s *Session) Ended(id string) {
 	s.withMember(id, func(m *member, later *deferredCalls) {
 		if m.state == holding {

@@ -84,7 +84,7 @@ func (ls *Lists) Granted(id string, fence int64, span time.Duration) {
 	defer ls.mu.Unlock()
 	if w := ls.waiters[id]; w != nil {
 		// The claim joined the queue no earlier than it was first asked for.
-		w.grant = driver.Grant{Fence: fence, Until: w.asked.Add(span - span/100)}
+		w.grant = driver.Grant{Fence: fence, Until: w.asked.Add(span - span/100)} // less 1% for clock drift
 		w.signal()
 	}
 }
@@ -137,7 +137,7 @@ func (w *Waiter) Refused(name string, status *driver.Status, fault error) {
 	case l.first() == w && joins && w.broadcasts != ls.broadcasts:
 		l.pollNow()
 	case l.first() == w:
-		// A notification that came during the request is still owed to those behind.
+		// This answer is the poll that was due, unless a notification has come meanwhile. Remove then passes that on.
 		l.pollDue, l.pollAt = l.pollDue && len(w.wake) > 0, time.Time{}
 	case wasFirst:
 		l.pollNow() // it had lost its place, so the next may have too

@@ -139,7 +139,7 @@ func (f *Follower) Peek() (Reading, bool) {
 // Drain returns when no read is under way. Open must have ended, so that none can start.
 func (h *Hub) Drain() {
 	h.mu.Lock()
-	h.pollers = nil // a Follow that began before Open ended has returned
+	h.pollers = nil // taking mu has waited for any Follow that could still start a poller
 	h.mu.Unlock()
 	h.running.Wait()
 }

@@ -112,7 +112,7 @@ func (s *session) connect(k *claim, queue bool) error {
 	if k.spec.Fixed {
 		lease = driver.DefaultLease // it is leased only while it waits
 	}
-	c, err := s.reserve(k, lease)
+	c, err := s.allocate(k, lease)
 	if err == nil {
 		err = c.awaitOrDefer(deferrable)
 	}
@@ -245,7 +245,8 @@ func (s *session) grant(k *claim) (driver.Status, error) {
 	// What was read may be stale, so the deadline rests on a write: a recent one
 	// of the session if there is one.
 	sent := time.Now()
-	if k.conn.lasts().Sub(sent) < min(k.spec.Life, k.conn.sessionTimeout())/5*3 {
+	// That will do if it shows that the session lasts for 60% of the lease.
+	if k.conn.validUntil().Sub(sent) < min(k.spec.Life, k.conn.sessionTimeout())/5*3 {
 		return s.confirm(k)
 	}
 	return s.granted(k, sent)

@@ -31,26 +31,26 @@ type claim struct {
 	unsure    bool       // the claim may have a node other than the one below
 	timed     bool       // it was forgotten because its node no longer needs the session
 	fence     int64
-	timesLeft int       // how often it has left a full server
+	backoffs  int       // how often it has left a full server
 	awayUntil time.Time // when it may come back
 
 	// Written with busy and session.mu held, and read with either.
-	conn     *conn
-	node     node  // its leased node; no name if it has none
-	ticket   int64 // the fence that goes with that node
-	held     bool
-	watching []string
+	conn      *conn
+	node      node  // its leased node; no name if it has none
+	nodeFence int64 // the fence that goes with that node
+	held      bool
+	watching  []string
 
 	// Guarded by session.mu.
-	reservedOn     *pooled   // whose pathBudget it uses
-	reserved       int       // how much of that
+	allocatedOn    *pooled   // whose pathBudget it uses
+	allocated      int       // how much of that
 	expiry         time.Time // a holder's node is removed after this
 	reservedUntil  time.Time // until then, the client may have passed it the lock
 	ending         bool      // it can hold no more, and its node is to be removed
 	calls          int       // of Acquire and Release, in progress
 	begun          bool      // some Acquire has got as far as running
 	ownNodeWatched bool      // its own node is watched
-	after          int64     // no node ahead of it has a higher sequence number
+	predecessorSeq int64     // an upper bound on the sequence number of the node just ahead
 	following      bool      // it watches nothing, and is woken when the session's claims ahead have left
 	unlisted       bool      // it began to follow without a listing, so other nodes may be in between
 	handedOver     bool      // the claim ahead has passed the lock on to it
@@ -137,7 +137,7 @@ func (s *session) place(k *claim, n node) {
 	if k.node.name != "" {
 		l.unplace(k)
 	}
-	k.node, k.ticket, k.after = n, k.fence, n.seq-1
+	k.node, k.nodeFence, k.predecessorSeq = n, k.fence, n.seq-1
 	k.following, k.unlisted, k.ownNodeWatched, k.handedOver = false, false, false, false
 	if n.name != "" {
 		l.placed = slices.Insert(l.placed, l.search(n.seq+1), k)
@@ -184,7 +184,7 @@ func (k *claim) neighbours() (before, next *claim) {
 	return before, next
 }
 
-// forget follows the end of the claim's leased node.
+// forget is called once the claim has no leased node.
 func (s *session) forget(k *claim) {
 	if k == nil {
 		return
@@ -203,7 +203,7 @@ func (s *session) forget(k *claim) {
 // remove takes a claim that has no node out of the session. It needs s.mu.
 func (s *session) remove(k *claim) {
 	k.ending = true
-	k.unreserve()
+	k.deallocate()
 	if s.claims[k.spec.ID] == k {
 		delete(s.claims, k.spec.ID)
 		if k.list.size--; k.list.size == 0 {
@@ -223,11 +223,11 @@ func (k *claim) unwatch() {
 func (s *session) extend(k *claim, sent time.Time, d time.Duration) (until time.Time, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	until = times.Earlier(sent.Add(d), k.conn.lasts())
+	until = times.Earlier(sent.Add(d), k.conn.validUntil())
 	if k.ending {
 		return time.Time{}, errGone
 	}
-	if !k.held { // only a caller that has k.busy finds it so
+	if !k.held { // only the first grant writes it, and has k.busy; a renewal does not
 		k.held = true
 	}
 	k.expiry = times.Later(k.expiry, until)

@@ -125,7 +125,7 @@ func (c *conn) onEvent(e zk.Event) {
 	case e.Type != zk.EventSession:
 		c.fire(e.Path)
 	case e.State == zk.StateExpired:
-		c.drop()
+		c.abandon()
 	case e.State == zk.StateDisconnected:
 		c.update(func() {
 			if c.up {
@@ -207,17 +207,17 @@ func (c *conn) sessionTimeout() time.Duration {
 	return c.timeout
 }
 
-// patience is how long a server may be silent before another is tried.
-func (c *conn) patience() time.Duration {
+// failoverTimeout is how long a server may be silent before another is tried.
+func (c *conn) failoverTimeout() time.Duration {
 	if len(c.store.servers) == 1 {
 		return max(c.sessionTimeout(), connectWait)
 	}
 	return max(c.sessionTimeout()/5, 500*time.Millisecond)
 }
 
-// drop ends the conn without telling the servers, so that its nodes stay until
+// abandon ends the conn without telling the servers, so that its nodes stay until
 // the session expires.
-func (c *conn) drop() {
+func (c *conn) abandon() {
 	c.mu.Lock()
 	c.stop()
 	socket := c.socket
@@ -229,10 +229,10 @@ func (c *conn) drop() {
 	c.checkDeferred()
 }
 
-// finish ends the session, and with it every leased node.
-func (c *conn) finish() {
+// closeSession ends the session, and with it every leased node.
+func (c *conn) closeSession() {
 	if c.isUp() {
 		c.Close()
 	}
-	c.drop()
+	c.abandon()
 }

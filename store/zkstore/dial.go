@@ -30,8 +30,8 @@ func (r *hostProvider) Init(servers []string) error { r.servers = servers; retur
 func (r *hostProvider) Len() int                    { return len(r.servers) }
 func (r *hostProvider) Connected()                  { r.tried = 0 }
 
-// Next reports a new round only to end the client, which looks for its closing
-// nowhere else.
+// Next reports a new round only once the conn has ended, since only then does go-zookeeper
+// check whether it has been closed.
 func (r *hostProvider) Next() (server string, newRound bool) {
 	if rounds := r.tried / len(r.servers); rounds > 0 && r.tried%len(r.servers) == 0 {
 		r.c.roundFailed(rounds)
@@ -47,7 +47,7 @@ func (c *conn) roundFailed(n int) {
 	suspects, full, fresh := c.hungUp, c.full, c.touched.IsZero()
 	c.hungUp = nil
 	c.mu.Unlock()
-	// The look is in plain text, for which a TLS port that has room waits in silence.
+	// The probe has no TLS: a TLS port with room stays silent, and a full one hangs up.
 	isFull := func(addr string) bool { return full || lacksRoom(c.life, new(net.Dialer).DialContext, addr, 1) }
 	full = fresh && slices.ContainsFunc(suspects, isFull)
 	c.update(func() {
@@ -92,7 +92,7 @@ func (c *conn) failed(addr string, err error) {
 // dial fails once the conn has ended, so that the client cannot go on to a new
 // session and send it the requests of the old one.
 func (c *conn) dial(network, addr string, _ time.Duration) (net.Conn, error) {
-	start, patience := time.Now(), min(c.patience(), connectWait)
+	start, patience := time.Now(), min(c.failoverTimeout(), connectWait)
 	ctx, cancel := context.WithTimeout(c.life, patience)
 	defer cancel()
 	raw, err := c.store.dialer()(ctx, network, addr)

@@ -40,8 +40,8 @@ func (c *conn) enqueue(dir string, spec driver.Claim) (n node, zxid int64, alone
 	if err := c.makeDir(dir); err != nil {
 		return node{}, 0, false, err
 	}
-	// Even if the claim has been given up meanwhile: the servers never remove a
-	// container that has had no child.
+	// The child is made even if the caller has given up, since the servers never remove a
+	// container that has had none.
 	n, zxid, alone, err = c.createIn(dir, spec)
 	if errors.Is(err, zk.ErrNoNode) {
 		err = cmp.Or(c.makePath(c.store.clock()), errRaced)
@@ -110,7 +110,7 @@ func (c *conn) keepDir(dir string, d knownDir) {
 	if len(c.dirs) >= maxKnownDirs {
 		clear(c.dirs)
 	}
-	if d.own || !c.dirs[dir].own { // a request that found it lent out knows less
+	if d.own || !c.dirs[dir].own { // a request that ran while takeDir had removed the entry does not know that it is own
 		c.dirs[dir] = d
 	}
 }

@@ -123,8 +123,8 @@ func TestDeadlineCountsFromATouchThatReachedTheLeader(t *testing.T) {
 	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
 	c := &conn{timeout: 16 * time.Second, touched: start, touches: []touch{{at(2), at(3)}, {at(5), at(7)}, {at(9), at(9)}}}
 	for _, step := range [][2]int{{1, 16}, {10, 18}, {8, 18}, {12, 21}, {60, 25}} {
-		if c.wrote(at(step[0])); !c.lasts().Equal(at(step[1])) {
-			t.Errorf("after a write at %d s the session lasts to %v, want %d s", step[0], c.lasts().Sub(start), step[1])
+		if c.wrote(at(step[0])); !c.validUntil().Equal(at(step[1])) {
+			t.Errorf("after a write at %d s the session lasts to %v, want %d s", step[0], c.validUntil().Sub(start), step[1])
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (s *session) leaveFullServer(k *claim) bool {
 	c.mu.Lock()
 	via := c.socket
 	// Most waits are short, and most hosts far from the limit. Those pay for no look.
-	due := c.up && (c.wasFull || k.timesLeft > 0 || time.Since(via.dialed) >= driver.Heartbeat/2)
+	due := c.up && (c.wasFull || k.backoffs > 0 || time.Since(via.dialed) >= driver.Heartbeat/2)
 	c.mu.Unlock()
 	s.mu.Lock()
 	alone := len(s.claims) == 1
@@ -106,8 +106,8 @@ func (s *session) leaveFullServer(k *claim) bool {
 		return false
 	}
 	_ = s.withdraw(k) // or else the node goes with its session, or adopt finds it
-	c.finish()
-	k.timesLeft++
-	k.awayUntil = time.Now().Add(fullPause(k.timesLeft))
+	c.closeSession()
+	k.backoffs++
+	k.awayUntil = time.Now().Add(fullPause(k.backoffs))
 	return true
 }

@@ -21,7 +21,7 @@ func (c *conn) keepAlive() {
 		c.mu.Unlock()
 		switch {
 		case !up && time.Since(down) > 2*max(timeout, connectWait):
-			c.drop() // servers that have lost their data would refuse it for ever
+			c.abandon() // servers that have lost their data would refuse it for ever
 		case up && !started:
 			if c.AddAuth("digest", c.store.digest) == nil {
 				c.update(func() { c.started = true })
@@ -39,7 +39,7 @@ func (c *conn) keepAlive() {
 
 func (c *conn) touch(via *socket) {
 	sent := time.Now()
-	defer time.AfterFunc(c.patience(), func() { _ = via.Close() }).Stop()
+	defer time.AfterFunc(c.failoverTimeout(), func() { _ = via.Close() }).Stop()
 	_, stat, err := c.Exists(c.store.root)
 	if err == nil {
 		c.rootSize.Store(stat.NumChildren)
@@ -68,8 +68,8 @@ func (c *conn) wrote(sent time.Time) {
 	c.until = times.Later(c.until, c.touched.Add(c.timeout))
 }
 
-// lasts returns the time before which the session cannot expire.
-func (c *conn) lasts() time.Time {
+// validUntil returns the time before which the session cannot expire.
+func (c *conn) validUntil() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.until

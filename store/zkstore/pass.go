@@ -83,27 +83,29 @@ func (k *claim) reserve(next []driver.Claim) (r driver.Reservation) {
 	l, last, now := k.list, k, time.Now()
 	r.Until, l.asked = now.Add(driver.WaiterLife), now
 	for i, w := range l.placed[l.index(k)+1:] {
-		if i == len(next) || w.spec.ID != next[i].ID || w.after != last.node.seq || w.ticket <= last.ticket || w.ending || w.conn.ended() {
+		// Only live waiters get fences, with no other node between them, and in rising order.
+		if i == len(next) || w.spec.ID != next[i].ID || w.predecessorSeq != last.node.seq || w.nodeFence <= last.nodeFence || w.ending || w.conn.ended() {
 			break
 		}
 		w.reservedUntil = now.Add(driver.WaiterLife)
-		r.Fences, r.Until, last = append(r.Fences, w.ticket), times.Earlier(r.Until, w.conn.lasts()), w
+		r.Fences, r.Until, last = append(r.Fences, w.nodeFence), times.Earlier(r.Until, w.conn.validUntil()), w
 	}
 	// The last listing is the one by which the turn began.
 	_, own := last.neighbours()
 	behind := slices.IndexFunc(l.listed, func(n node) bool { return n.seq > last.node.seq })
-	r.Rivals = own != nil && own.after != last.node.seq || own == nil && behind >= 0
+	// Another client may be next if there is a gap before this one's next claim, or a node behind its last.
+	r.Rivals = own != nil && own.predecessorSeq != last.node.seq || own == nil && behind >= 0
 	return r
 }
 
 // removeDone deletes the nodes of those that are done, and makes a holder of p.Holder.
 func (s *session) removeDone(ctx context.Context, p driver.Pass) error {
-	left, err := call(ctx, s, s.limits.claims, func() ([]driver.Claim, error) { return s.passAtOnce(p) })
-	if err != nil || left == nil {
+	remaining, err := call(ctx, s, s.limits.claims, func() ([]driver.Claim, error) { return s.passAtOnce(p) })
+	if err != nil || remaining == nil {
 		return err
 	}
 	// Some node is not as this session left it.
-	for _, c := range left {
+	for _, c := range remaining {
 		if err := s.Release(ctx, c, driver.Leave{}); err != nil && !errors.Is(err, driver.ErrNotHeld) && !errors.Is(err, driver.ErrLost) {
 			return err
 		}
@@ -126,7 +128,7 @@ func (s *session) removeDone(ctx context.Context, p driver.Pass) error {
 
 // passAtOnce is removeDone in one transaction. If that cannot be, it returns p.Done. Calls for
 // one turn lock their claims in the order in which they were done, so they cannot deadlock.
-func (s *session) passAtOnce(p driver.Pass) (left []driver.Claim, err error) {
+func (s *session) passAtOnce(p driver.Pass) (remaining []driver.Claim, err error) {
 	var claims []*claim
 	s.mu.Lock()
 	for _, c := range p.Done {

@@ -28,9 +28,9 @@ var errTooManyClaims = refusal{fmt.Errorf(
 // A pooled is a conn and what its session, under session.mu, records of it.
 type pooled struct {
 	*conn
-	asked    time.Duration // the timeout that was asked for
-	used     time.Time
-	reserved int // bytes of pathBudget
+	asked     time.Duration // the timeout that was asked for
+	used      time.Time
+	allocated int // bytes of pathBudget
 }
 
 // pathBytes is what the claim's ephemeral node adds to the transaction that ends its session.
@@ -39,26 +39,26 @@ func (k *claim) pathBytes(s *Store) int {
 	return lengthPrefix + len(k.list.dir) + len("/") + len(s.stem(leasedNode(k.spec))) + sequenceDigits
 }
 
-// reserve returns a conn that suits lease, and sets room aside there for the claim's node.
-func (s *session) reserve(k *claim, lease time.Duration) (*conn, error) {
+// allocate returns a conn that suits lease, and sets room aside there for the claim's node.
+func (s *session) allocate(k *claim, lease time.Duration) (*conn, error) {
 	size := k.pathBytes(s.store)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k.unreserve()
+	k.deallocate()
 	c, err := s.pick(lease, size)
 	if err != nil {
 		return nil, err
 	}
-	k.reservedOn, k.reserved = c, size
-	c.reserved += size
+	k.allocatedOn, k.allocated = c, size
+	c.allocated += size
 	return c.conn, nil
 }
 
-// unreserve needs session.mu. The claim has no node on a conn that is still in use.
-func (k *claim) unreserve() {
-	if k.reservedOn != nil {
-		k.reservedOn.reserved -= k.reserved
-		k.reservedOn = nil
+// deallocate needs session.mu. The claim has no node on a conn that is still in use.
+func (k *claim) deallocate() {
+	if k.allocatedOn != nil {
+		k.allocatedOn.allocated -= k.allocated
+		k.allocatedOn = nil
 	}
 }
 
@@ -91,7 +91,7 @@ func (s *session) pick(lease time.Duration, size int) (*pooled, error) {
 		if c.asked != want && !slices.Contains(others, c.asked) {
 			others = append(others, c.asked)
 		}
-		if c.reserved+size <= pathBudget && (nearest == nil || (c.asked-want).Abs() < (nearest.asked-want).Abs()) {
+		if c.allocated+size <= pathBudget && (nearest == nil || (c.asked-want).Abs() < (nearest.asked-want).Abs()) {
 			nearest = c
 		}
 	}

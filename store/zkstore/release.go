@@ -60,10 +60,12 @@ func (s *session) releaseEnded(k *claim) {
 func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error) {
 	// A claim that never connected, or has left a full server, has nothing there, unless
 	// it is the resend of an Acquire that made a timed node.
-	if (k.conn == nil || k.timesLeft > 0 && k.node.name == "" && !k.unsure) && (!how.Unsure || !k.needsPersistentNode()) {
+	if (k.conn == nil || k.backoffs > 0 && k.node.name == "" && !k.unsure) && (!how.Unsure || !k.needsPersistentNode()) {
 		s.forget(k)
 		return true, driver.ErrNotHeld
 	}
+	// The claim must be looked up by its id if its node is in doubt, it may have a minimum
+	// node to delete too, or its ZooKeeper session has ended.
 	if k.node.name == "" || k.unsure && !k.held || how.Unused && k.needsPersistentNode() || k.conn.ended() {
 		return false, nil
 	}
@@ -76,7 +78,7 @@ func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error
 	s.mu.Lock()
 	_, next := k.neighbours()
 	var successor node // the node of next, if no other is in between
-	if next != nil && next.following && !next.ending && next.after == k.node.seq && k.isPlainExclusive() {
+	if next != nil && next.following && !next.ending && next.predecessorSeq == k.node.seq && k.isPlainExclusive() {
 		successor = next.node
 	}
 	s.mu.Unlock()
@@ -92,7 +94,7 @@ func (s *session) releaseLease(k *claim, how driver.Leave) (done bool, err error
 	}
 	s.mu.Lock()
 	if successor.name != "" && next.node == successor {
-		next.handedOver, next.after = k.held, k.after
+		next.handedOver, next.predecessorSeq = k.held, k.predecessorSeq
 	}
 	s.mu.Unlock()
 	s.forget(k)

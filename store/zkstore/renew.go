@@ -219,7 +219,7 @@ func (s *session) extendNode(c *conn, now clockReading, k *claim, r driver.Renew
 	return grant, nil
 }
 
-// Probe watches the nodes of holds, which spares short holds that request.
+// Probe watches the node of each hold. Doing that here, not at the grant, spares short holds the request.
 func (s *session) Probe(context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -94,9 +94,9 @@ func (s *session) Close() error {
 	var ends []func()
 	for _, c := range conns {
 		if holding[c.conn] {
-			c.drop()
+			c.abandon()
 		} else {
-			ends = append(ends, c.finish)
+			ends = append(ends, c.closeSession)
 		}
 	}
 	runParallel(ends)

@@ -35,7 +35,7 @@ const opSetAuth, opSetWatches = 100, 101
 // Write gets one request at a time: its length, its id, its opcode and the rest.
 func (s *socket) Write(p []byte) (int, error) {
 	if s.c.ended() {
-		return 0, errEnded // or the client's goodbye could beat drop to the socket, and free the holds
+		return 0, errEnded // or the client's goodbye could beat abandon to the socket, and free the holds
 	}
 	if s.greeted && s.rewatched != nil && len(p) >= 12 {
 		switch binary.BigEndian.Uint32(p[8:]) {

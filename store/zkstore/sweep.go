@@ -33,7 +33,7 @@ func newValueSweeper() sweeper {
 	return sweeper{sweep: (*conn).sweepValues, interval: 5 * time.Second, least: 16}
 }
 
-// countNode follows the making of a persistent node. The first starts a sweep,
+// countNode is called for each new persistent node. The first starts a sweep,
 // so that short-lived processes do their share.
 func (s *session) countNode(c *conn, w *sweeper) {
 	s.mu.Lock()

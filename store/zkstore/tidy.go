@@ -32,11 +32,11 @@ func (s *session) tidy() {
 			}
 		}
 		s.conns = slices.DeleteFunc(s.conns, func(c *pooled) bool {
-			if c.reserved > 0 {
+			if c.allocated > 0 {
 				c.used = now
 			}
 			if c.ended() || now.Sub(c.used) > idleFor {
-				go c.finish()
+				go c.closeSession()
 				return true
 			}
 			if c.isUp() {

@@ -20,7 +20,7 @@ func (s *session) followNeighbour(k *claim, queue bool) (holders []driver.Entry,
 	if !queue || s.store.exhausted(k.node) || time.Since(k.list.seen) >= 2*driver.Heartbeat || !k.follow(before) {
 		return nil, false
 	}
-	k.unlisted = before.node.seq < k.after
+	k.unlisted = before.node.seq < k.predecessorSeq
 	return k.list.holders, true
 }
 
@@ -118,7 +118,7 @@ func (s *session) await(k *claim, nodes []node) error {
 	}
 	follows := k.follow(before)
 	if follows {
-		k.after = before.node.seq
+		k.predecessorSeq = before.node.seq
 	}
 	s.mu.Unlock()
 	if follows {

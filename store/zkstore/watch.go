@@ -99,7 +99,7 @@ func (c *conn) checkEach(ids map[string]bool) {
 	}
 }
 
-// checkDeferred follows the end of a wait for a full server.
+// checkDeferred wakes the claims that waited for a full server.
 func (c *conn) checkDeferred() {
 	c.mu.Lock()
 	ids := c.deferred
