@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/batonlock/baton/driver"
 )
@@ -37,12 +38,12 @@ func (s *session) onMessage(notifications string) {
 }
 
 // dispatch passes on a script's notifications. Each is a line with a claim's id, and for a grant
-// perhaps its fence, its span, and the number of replicas that the sender knew of. A reservation
+// perhaps its fence, its span, and a 0 if the sender waited for no replica. A reservation
 // may follow those: see lua/release_busy.lua.
 func (s *session) dispatch(notifications string) {
 	for line := range strings.Lines(notifications) {
 		f := strings.Fields(line)
-		if replicas := s.settings.Replicas; len(f) >= 4 && (replicas == nil && f[3] == "0" || replicas != nil && *replicas == 0) {
+		if len(f) >= 4 && s.allowsNotifiedGrant(f[3] != "0") {
 			var p numbers
 			fence, span := p.int(f[1]), p.millis(f[2])
 			if l, ok := s.listener.(driver.ReservationListener); !p.failed && ok && len(f) > 5 {
@@ -57,4 +58,20 @@ func (s *session) dispatch(notifications string) {
 			s.listener.Check(f[0])
 		}
 	}
+}
+
+// allowsNotifiedGrant reports whether a grant counts on a notification alone. This session's guard
+// must agree with the sender's, whose options may waive the wait for replicas, or a pause.
+func (s *session) allowsNotifiedGrant(senderWaited bool) bool {
+	s.nodesMu.RLock()
+	defer s.nodesMu.RUnlock()
+	for _, n := range s.nodes {
+		if v := n.snapshot.Load(); v != nil {
+			verdict := v.judge(time.Now(), s)
+			if _, limited := verdict.MaxTerm(); limited || verdict.Acks > 0 || verdict.NeedsSentinels {
+				return false
+			}
+		}
+	}
+	return !senderWaited || s.settings.Replicas != nil && *s.settings.Replicas == 0
 }

@@ -91,6 +91,24 @@ func TestReplicaMustHaveAHandOver(t *testing.T) {
 	}
 }
 
+func TestAnotherClientsWaiverDoesNotSpareAHandOverTheReplica(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	holder, waiter, o := connect(t, p.primary.URL()+"?replicas=0"), connect(t, p.primary.URL()), newExclusionChecker(t)
+	handOver(t, holder, waiter, "a") // so that the waiter is subscribed
+	h := o.lock(holder, "a")
+	next := o.await(waiter, "a")
+	p.link.Blackhole()
+	must(t, h.Unlock(t.Context()))
+	select {
+	case <-next:
+		t.Fatal("the waiter holds a lock that no replica has")
+	case <-time.After(time.Second):
+	}
+	p.link.Heal()
+	o.granted(next)
+}
+
 func TestReplicaCountCanBeDemanded(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)

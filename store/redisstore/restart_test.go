@@ -157,3 +157,21 @@ func TestRenewalWorksForHoldsTakenAfterARestart(t *testing.T) {
 	time.Sleep(6 * time.Second)
 	wantHolder(t, c, "a", h)
 }
+
+func TestAnotherClientsWaiverDoesNotSpareAHandOverThePause(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRedis(t)
+	hasty, careful := connect(t, server.URL(), throwaway), connect(t, server.URL())
+	handOver(t, careful, hasty, "a")
+	handOver(t, hasty, careful, "a") // so that careful is subscribed
+	must(t, server.Client().FlushAll(t.Context()).Err())
+	h := mustLock(t, hasty, "a")
+	rival := contend(t, careful, "a", nil)
+	awaitWaiters(t, hasty, "a", 1)
+	time.Sleep(driver.WaiterLife / 10) // for the answer to reach careful
+	released := time.Now()
+	must(t, h.Unlock(t.Context()))
+	if rival.await(t); rival.at.Sub(released) < 5*time.Second {
+		t.Errorf("the waiter held %v after a flush", rival.at.Sub(released))
+	}
+}
