@@ -63,13 +63,17 @@ func (b *backend) receiveNotifications() (heard bool) {
 	if err != nil {
 		return false
 	}
+	if b.pooled.Load() { // as the session's first connection has just shown
+		pooled.Release()
+		return false
+	}
 	conn := pooled.Hijack()
 	defer conn.Close(ctx)
 	defer b.notified.Store(false)
 	if _, err := conn.Exec(ctx, "LISTEN "+channelOf(b.id)); err != nil {
 		return false
 	}
-	for probe := true; !b.nearlyFull.Load(); {
+	for probe := true; !b.nearlyFull.Load() && !b.pooled.Load(); {
 		ctx, cancel := context.WithTimeout(b.open, idleTimeout)
 		if probe {
 			_, err = conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'off', true), pg_notify($1, '')", channelOf(b.id))

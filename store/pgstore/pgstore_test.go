@@ -25,6 +25,21 @@ func TestConformance(t *testing.T) {
 	drivertest.Run(t, harness(server, server.URL()))
 }
 
+func TestWatchLeavesNoListenerInAPooler(t *testing.T) {
+	t.Parallel()
+	link := testenv.StartProxy(t, testenv.StartPgBouncer(t, testenv.StartPostgres(t)))
+	listen := link.DropReply(testenv.Containing("LISTEN"))
+	c := client(t, testenv.PostgresURL(link.Addr))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	for range c.Watch(ctx, "a") {
+		continue
+	}
+	if listen.Fired() {
+		t.Error("it sent LISTEN")
+	}
+}
+
 func TestBehindPgBouncer(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartPostgres(t)
