@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -26,7 +27,8 @@ func outside(t *testing.T, script string) (s *site, output string) {
 		t.Skip("the source is not a git checkout")
 	}
 	p := s.command("sh", "-ec", `git clone -q "file://$0" baton`+"\n"+script, checkout)
-	p.Env = append(p.Env, "GOBIN="+filepath.Join(s.dir, "bin"))
+	// Built as make dist builds, each new directory can use what the build cache has.
+	p.Env = append(p.Env, "GOBIN="+filepath.Join(s.dir, "bin"), "CGO_ENABLED=0", "GOFLAGS=-trimpath "+os.Getenv("GOFLAGS"))
 	if err := p.Run(); err != nil {
 		t.Fatalf("%v\n%s%s", err, &p.stdout, &p.stderr)
 	}
