@@ -57,7 +57,7 @@ func (g *guard) serveOrReplay(w http.ResponseWriter, r *http.Request, key string
 		}
 	}()
 	// The first request may have ended since the look above. A window has no response, but
-	// is all that a server of the first release leaves.
+	// is all that a server of the first version leaves.
 	var processed bool
 	windowErr := make(chan error, 1)
 	go func() {

@@ -44,7 +44,7 @@ type Harness struct {
 	// Remote says that a request can reach the store after its call has returned,
 	// so that the store must heed driver.Leave.Unsure.
 	Remote bool
-	// Strict adds three rules that the first release of package driver did not have,
+	// Strict adds three rules that the first version of package driver did not have,
 	// and that every new store should keep: a repeated Acquire does not restart a
 	// minimum hold, the first waiter is told when a holder's end comes closer, and where a
 	// semaphore's limits differ the smallest applies.

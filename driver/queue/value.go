@@ -65,7 +65,7 @@ func (tx *Tx) SetValue(w driver.Write) error {
 }
 
 // A watch is kept among the queue's sessions, where it sorts last, as this, the kind, a space and
-// the session. The first release takes it for a session that has no waiters.
+// the session. The first version takes it for a session that has no waiters.
 const watchMark = "~"
 
 // Watch has the session sent notices of changes for [driver.WatchLife].

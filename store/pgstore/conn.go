@@ -115,7 +115,7 @@ func (b *backend) withConn(ctx context.Context, f func(*pgx.Conn) error) error {
 	return b.store.classify(err)
 }
 
-// send runs one statement in one round trip, in a transaction that it may begin and may commit.
+// send runs the statements that add queues in one round trip, in a transaction that it may begin and may commit.
 func (b *backend) send(ctx context.Context, conn *pgx.Conn, begin, commit bool, add func(*pgx.Batch)) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -138,7 +138,7 @@ func (b *backend) send(ctx context.Context, conn *pgx.Conn, begin, commit bool, 
 		return err
 	}
 	if data[warned] != nil {
-		return errUnconfirmed // a cancel ends the wait for a standby with no more than that
+		return errUnconfirmed // a commit whose wait for the standby is cancelled succeeds, with only a warning
 	}
 	return nil
 }

@@ -79,6 +79,8 @@ func (c *change) plan(m *serverState, session string, rewrite bool) error {
 	if err != nil {
 		return err
 	}
+	// A transaction has checked the row, so its holders stay for checkedFor more. One whose minimum
+	// hold has yet to start is left alone, since a NotBefore would stand in for that.
 	for i := 0; c.checked && i < len(q.Holders); i++ {
 		if h := &q.Holders[i]; h.NotBefore.Before(m.now.Add(checkedFor)) && (h.Claim.MinHold == 0 || !h.NotBefore.IsZero()) {
 			h.NotBefore = m.now.Add(checkedFor)

@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS {values} (
 );
 CREATE INDEX IF NOT EXISTS {values_index} ON {values} (expires);
 
--- A server that has been promoted may have missed these very tables.
+-- A promoted server may have lost these tables, so it gets no row here. Its first save then starts a pause.
 INSERT INTO {state}
 SELECT true, substr(pg_walfile_name(pg_current_wal_lsn()), 1, 8) || '/' || {state_literal}::regclass::oid, 0, 0
 WHERE pg_last_wal_replay_lsn() IS NULL OR pg_walfile_name(pg_current_wal_lsn()) LIKE '00000001%'
@@ -74,7 +74,7 @@ BEGIN
       WHERE name = names[i] AND counter = expected[i];
       outcome := FOUND::int;
     ELSE
-      -- FOR UPDATE conflicts with Check's FOR KEY SHARE, and makes the update count as one of the key, so that
+      -- FOR UPDATE conflicts with Check's FOR KEY SHARE, and makes PostgreSQL treat this as a key update, so that
       -- a Check on an older snapshot fails. A writer is waited for, and then the row is tried once more.
       FOR attempt IN 1 .. 2 LOOP
         UPDATE {locks} SET counter = counters[i], expires = expiries[i], fences = fence_lists[i]::bigint[], queue = queues[i]

@@ -42,7 +42,7 @@ func (s session) Acquire(ctx context.Context, c driver.Claim, wait bool) (driver
 	return status, err
 }
 
-// Close leaves the sweeping of a short-lived process's rows to one such process in ten.
+// Close sweeps one time in ten if the session never has, so that short-lived processes do their share.
 func (s session) Close() error {
 	if s.sweeps.Load() == 0 && s.used.Load() && mathrand.IntN(10) == 0 {
 		ctx, cancel := context.WithTimeout(s.open, 250*time.Millisecond)

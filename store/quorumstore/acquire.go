@@ -35,7 +35,7 @@ func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driv
 	return status, err
 }
 
-// maxRevotes bounds a try. A holder that has its majority with a dead server looks
+// maxRevotes bounds a try. A holder whose majority includes a dead server looks
 // like a split vote for as long as it holds.
 const maxRevotes = 8
 
@@ -82,7 +82,7 @@ func (s *session) attempt(ctx context.Context, c driver.Claim, w *waiter, member
 		status, keep, err = s.refusal(ctx, w, heard)
 	}
 	for _, v := range all {
-		v.after(c.ID, func() {
+		v.enqueue(c.ID, func() {
 			switch {
 			case v.member == keep:
 			case granted(v) || v.value.Ticket != 0:
@@ -100,7 +100,7 @@ func (s *session) awaitUndo(ctx context.Context, c driver.Claim, heard votes[dri
 	for _, v := range heard {
 		if granted(v) {
 			done := make(chan struct{})
-			v.after(c.ID, func() { close(done) })
+			v.enqueue(c.ID, func() { close(done) })
 			select {
 			case <-done:
 			case <-ctx.Done():

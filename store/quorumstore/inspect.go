@@ -38,7 +38,7 @@ func (s *session) Inspect(ctx context.Context, name string) (driver.Queue, error
 			}
 		}
 	}
-	if len(most) > 0 && answered-len(most) <= s.spare() {
+	if len(most) > 0 && answered-len(most) <= s.maxFailures() {
 		q.Holders = []driver.Entry{s.merge(most)}
 	}
 	return q, nil
@@ -86,7 +86,7 @@ func (s *session) List(ctx context.Context, prefix string) iter.Seq2[driver.Queu
 			}
 			if failure != nil {
 				failures = append(failures, &vote[struct{}]{member: m, err: failure})
-			} else if listed++; listed > s.spare() {
+			} else if listed++; listed > s.maxFailures() {
 				return
 			}
 		}

@@ -44,9 +44,9 @@ type member struct {
 	undoPending map[string]time.Time // by claim id: an undo may still be on its way
 }
 
-// after runs call on another goroutine, once the earlier calls for the claim have
+// enqueue runs call on another goroutine, once the earlier calls for the claim have
 // ended, so that a release never overtakes its acquire.
-func (m *member) after(id string, call func()) {
+func (m *member) enqueue(id string, call func()) {
 	done := make(chan struct{})
 	m.mu.Lock()
 	earlier := m.lastCalls[id]
@@ -160,6 +160,7 @@ func (m *member) acquire(c driver.Claim, queue bool) (status driver.Status, err 
 // release takes the claim off the server now, or else once that is back.
 func (m *member) release(c driver.Claim, how driver.Leave) error {
 	m.mu.Lock()
+	// A request that failed lately may still arrive.
 	how.Unsure = how.Unsure || time.Since(m.failedAt) < driver.DefaultLease
 	m.mu.Unlock()
 	err := m.do(func() error { return m.Release(context.Background(), c, how) })

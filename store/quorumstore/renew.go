@@ -88,7 +88,7 @@ func (s *session) tally(heard renewals, i int) (time.Time, error) {
 	switch {
 	case len(deadlines) >= s.majority:
 		return s.agreed(deadlines), nil
-	case lost > s.spare():
+	case lost > s.maxFailures():
 		return time.Time{}, errMinority
 	}
 	return time.Time{}, errUndecided
@@ -106,7 +106,7 @@ func (s *session) repair(heard renewals, i int) {
 		if !errors.Is(v.value[i].Err, driver.ErrLost) {
 			continue
 		}
-		v.after(r.Claim.ID, func() {
+		v.enqueue(r.Claim.ID, func() {
 			c := r.Claim
 			if c.Fixed {
 				c.Life = time.Until(r.Until)

@@ -43,8 +43,8 @@ type checkOnlyListener struct{ driver.Listener }
 
 func (a checkOnlyListener) Granted(id string, _ int64, _ time.Duration) { a.Check(id) }
 
-// spare is how many servers a claim can do without.
-func (s *session) spare() int { return len(s.members) - s.majority }
+// maxFailures is how many servers a claim can do without.
+func (s *session) maxFailures() int { return len(s.members) - s.majority }
 
 var errOnlyExclusive = fmt.Errorf("%w: a quorum has exclusive locks only", driver.ErrUnsupported)
 
@@ -70,7 +70,7 @@ func (s *session) Release(ctx context.Context, c driver.Claim, how driver.Leave)
 		return noMajority(ctx, s, heard)
 	case heard.errors(driver.ErrRevoked) > 0:
 		return driver.ErrRevoked
-	case heard.errors(driver.ErrNotHeld) > s.spare():
+	case heard.errors(driver.ErrNotHeld) > s.maxFailures():
 		return driver.ErrNotHeld
 	}
 	return nil

@@ -74,7 +74,7 @@ func poll[T any](ctx context.Context, s *session, members []*member, id string,
 		if id == "" {
 			go call()
 		} else {
-			m.after(id, call)
+			m.enqueue(id, call)
 		}
 	}
 
@@ -114,7 +114,7 @@ func noMajority[T any](ctx context.Context, s *session, heard votes[T]) error {
 			cause = fmt.Sprintf("%s: %v", v.addr, v.err)
 		}
 	}
-	if heard.errors(driver.ErrUnsafe) > s.spare() {
+	if heard.errors(driver.ErrUnsafe) > s.maxFailures() {
 		i := slices.IndexFunc(heard, func(v *vote[T]) bool { return errors.Is(v.err, driver.ErrUnsafe) })
 		return fmt.Errorf("%s: %w", heard[i].addr, heard[i].err)
 	}

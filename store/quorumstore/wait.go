@@ -49,7 +49,7 @@ func (s *session) waiter(c driver.Claim, members []*member) (w *waiter, joins bo
 		first = members[max(slices.IndexFunc(members, (*member).granting), 0)]
 	}
 	if former := w.at; former != nil && former != first {
-		former.after(c.ID, func() { former.undo(c) })
+		former.enqueue(c.ID, func() { former.undo(c) })
 	}
 	w.at = first
 	return w, joins
@@ -97,7 +97,7 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 	case own != nil && busy(own):
 		w.attempts, status.Ticket, status.Recheck = 0, own.value.Ticket, own.value.Recheck
 		if ahead := own.value.Holders; len(ahead) > 0 && !s.held(heard, ahead) {
-			status.Recheck = min(status.Recheck, maxRetry) // a leftover will wake nobody
+			status.Recheck = min(status.Recheck, maxRetry) // a claim left on a minority expires with no notification
 		}
 		return status, own.member, nil
 	}
@@ -105,6 +105,8 @@ func (s *session) refusal(ctx context.Context, w *waiter, heard votes[driver.Sta
 	retry := min(minRetry<<min(w.attempts, 10), maxRetry)
 	status.Recheck = retry/2 + rand.N(retry/2)
 	held := s.held(heard, status.Holders)
+	// If its own server granted it but no majority did, it keeps that grant so as to stay first. It
+	// gives that up every maxSplits attempts, which breaks a deadlock.
 	switch {
 	case own == nil || !granted(own):
 		w.unqueued = w.unqueued && !held

@@ -48,7 +48,7 @@ func (s *session) header(a action, v *guard.Verdict) string {
 		maxTerm = strconv.FormatInt(term.Milliseconds(), 10)
 	}
 	return string(a) + pick(v.Restore, ",restore", "") + pick(v.Acks == 0 && !v.NeedsSentinels, ",unreplicated", "") +
-		pick(s.keys.cluster && s.redisson, ",cluster ", " ") + maxTerm + s.address
+		pick(s.keys.cluster && s.redisson, ",cluster ", " ") + maxTerm + s.headerSuffix
 }
 
 // fastPath returns the argument that lets main.lua try its fast paths, if the verdict allows them.

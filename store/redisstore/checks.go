@@ -18,7 +18,7 @@ type checks struct {
 	state, stats *redis.StringCmd
 	acks         *redis.IntCmd
 	skipped      bool // a release that finds its claim needs no check
-	newSlot      bool // the node did not have it when it was observed
+	newSlot      bool // an operation's slot was not on this node when it was observed
 
 	// Set by verify. Either makes the next request observe the server first.
 	outdated       error // the snapshot no longer described the server
@@ -82,7 +82,7 @@ func checkAcks(acks *redis.IntCmd, want int, supervised bool) error {
 		return driver.Unavailable(err)
 	case got < int64(want):
 		err = fmt.Errorf("%w: %d of %d replicas acknowledged in time", driver.ErrUnavailable, got, want)
-		return pick[error](supervised, transient{err}, err) // the guard soon does without a stalled one
+		return pick[error](supervised, transient{err}, err) // worth a retry: the guard soon stops waiting for a stalled replica
 	}
 	return nil
 }

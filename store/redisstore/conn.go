@@ -23,7 +23,7 @@ const (
 type conn struct {
 	*redis.Client
 	socket *socket
-	run    string // of the server, when it was last observed here
+	runID  string // of the server, when it was last observed here
 }
 
 // A socket leaves deadlines to conn.do, and shows when go-redis has given it up.

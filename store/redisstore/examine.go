@@ -77,7 +77,7 @@ func (s *session) examineServer(ctx context.Context, rdb *redis.Client) ([]drive
 	}
 	findings, i := []driver.Finding{checkup.Clock(clock.Val(), sent)}, info(report.Val())
 	if !i.has("role") {
-		return findings, nil // the locks have said so, or the checks are waived
+		return findings, nil // INFO is denied, which the doctor's trial lock has reported, or the checks are waived
 	}
 	if v.state != nil && v.state.Sentinels > 0 && s.settings.Replicas == nil {
 		findings = append(findings, examineSentinels(ctx, rdb))

@@ -68,8 +68,8 @@ func (s *session) readObservation(n *node, clock *redis.TimeCmd, report *redis.S
 	return &guard.Observation{
 		// The uptime is in whole seconds, so this errs on the late side.
 		Now: now, Started: min(now, now.Truncate(time.Second)-time.Duration(i.int("uptime_in_seconds")-1)*time.Second),
-		Run: i.text("run_id"), Loaded: i.int("rdb_last_load_keys_loaded") > 0, Durable: i.int("aof_enabled") == 1, Cluster: s.keys.cluster,
-		Stream: i.text("master_replid"), FormerStream: pick(strings.Trim(i.text("master_replid2"), "0") == "", "", i.text("master_replid2")),
+		RunID: i.text("run_id"), Loaded: i.int("rdb_last_load_keys_loaded") > 0, Durable: i.int("aof_enabled") == 1, Cluster: s.keys.cluster,
+		ReplID: i.text("master_replid"), FormerReplID: pick(strings.Trim(i.text("master_replid2"), "0") == "", "", i.text("master_replid2")),
 		Replicas: i.replicas(), FullSyncs: i.int("sync_full"), Hellos: n.sentinels.hellos(),
 		Policy: pick(i.has("maxmemory_policy"), i.text("maxmemory_policy"), "unknown"), NearlyFull: limit > 0 && i.int("used_memory") > limit/10*9,
 		Flushed: commands.calls("flushall")+commands.calls("flushdb")+commands.calls("swapdb") > 0, Swaps: commands.calls("swapdb"),
@@ -94,16 +94,16 @@ func (n *node) readDetails(ctx context.Context, c *conn, key string, o *guard.Ob
 	counter := redis.NewStringCmd(ctx, "get", counterBeside(key))
 	ask(stored == nil || o.Now-stored.CreatedAt < driver.DefaultLease, counter)
 	replicas := redis.NewStringCmd(ctx, "client", "list", "type", "replica")
-	ask(stored != nil && stored.Run != o.Run && len(o.Replicas) > 0, replicas)
+	ask(stored != nil && stored.RunID != o.RunID && len(o.Replicas) > 0, replicas)
 	fsync, duringRewrite := redis.NewMapStringStringCmd(ctx, "config", "get", "appendfsync"), redis.NewMapStringStringCmd(ctx, "config", "get", "no-appendfsync-on-rewrite")
 	// The settings are read when a connection is new, and then only while they are the safe ones.
-	askConfig := o.Durable && (c.run == "" || remembered == nil || remembered.Durable)
+	askConfig := o.Durable && (c.runID == "" || remembered == nil || remembered.Durable)
 	ask(askConfig, fsync)
 	ask(askConfig, duringRewrite)
 	if len(cmds) > 0 {
 		c.do(ctx, n.timeout, cmds...)
 	}
-	o.LostAt = readLossMark(counter.Val(), o.Run)
+	o.LostAt = readLossMark(counter.Val(), o.RunID)
 	for _, age := range connectionAge().FindAllStringSubmatch(replicas.Val(), -1) {
 		seconds, _ := strconv.Atoi(age[1]) // the pattern has only digits
 		o.FollowedFor = max(o.FollowedFor, time.Duration(seconds-1)*time.Second)

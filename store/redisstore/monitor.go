@@ -4,8 +4,8 @@ import (
 	"time"
 )
 
-// use keeps the node observed for a while.
-func (n *node) use(now time.Time) {
+// markUsed keeps the node observed for a while.
+func (n *node) markUsed(now time.Time) {
 	if n.usedAt.Load() != now.Unix() {
 		n.usedAt.Store(now.Unix())
 	}

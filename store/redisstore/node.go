@@ -96,7 +96,7 @@ func (n *node) send(ctx context.Context, ops []*op) {
 	}
 	sent := time.Now()
 	verdict := v.judge(sent, n.session)
-	n.use(sent)
+	n.markUsed(sent)
 
 	calls, cmds := n.session.scriptCalls(ctx, ops, verdict)
 	checks := n.checksFor(ctx, ops, v, verdict)

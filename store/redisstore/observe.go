@@ -18,7 +18,7 @@ import (
 
 const (
 	// A node is observed every observeEvery until it has been unused for monitorFor. A snapshot
-	// that is older than viewLife is not acted on.
+	// that is older than snapshotLife is not acted on.
 	observeEvery = 500 * time.Millisecond
 	monitorFor   = 10 * time.Second
 	snapshotLife = 1500 * time.Millisecond
@@ -37,7 +37,7 @@ func (n *node) ready(ctx context.Context) (*conn, *snapshot, error) {
 			return nil, nil, pick(errors.Is(err, ctx.Err()), driver.Unavailable(err), err)
 		}
 		v := n.snapshot.Load()
-		if c.run == v.run() && !v.outdated.Load() && (time.Since(v.began) < snapshotLife || !n.session.checked) {
+		if c.runID == v.runID() && !v.outdated.Load() && (time.Since(v.began) < snapshotLife || !n.session.checked) {
 			return c, v, nil
 		}
 		if v, err = n.observe(ctx, c); err == nil {
@@ -78,7 +78,7 @@ func (n *node) observe(ctx context.Context, c *conn) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.run = v.run()
+	c.runID = v.runID()
 	for {
 		old := n.snapshot.Load()
 		if old != nil && old.began.After(v.began) {
@@ -95,13 +95,14 @@ func (n *node) snapshotChanged(old, v *snapshot, c *conn) {
 	if v.judge(v.ended, n.session).NeedsSentinels {
 		n.sentinels.listen()
 	}
-	if old.run() == "" || v.state == nil {
+	if old.runID() == "" || v.state == nil {
 		return
 	}
-	if old.run() != v.run() {
+	if old.runID() != v.runID() {
 		n.pool.interrupt(c)
 	}
-	if old.run() != v.run() || old.state.LostAt != v.state.LostAt || old.state.EvictedAt+driver.DefaultLease < v.state.EvictedAt {
+	// After a new process, a loss or a new bout of evictions, every holder renews at once.
+	if old.runID() != v.runID() || old.state.LostAt != v.state.LostAt || old.state.EvictedAt+driver.DefaultLease < v.state.EvictedAt {
 		n.session.listener.CheckAll()
 	}
 }
@@ -155,13 +156,13 @@ func (n *node) readServerOnce(ctx context.Context, c *conn, withSlots bool) (*sn
 		return v, nil
 	}
 	n.readDetails(ctx, c, v.key, o, stored, remembered)
-	if remembered != nil && v.key != last.key && remembered.Run == o.Run {
+	if remembered != nil && v.key != last.key && remembered.RunID == o.RunID {
 		// The state has a new key, and was not lost.
-		stored, remembered = pick(stored != nil && stored.Run == o.Run, stored, remembered), nil
+		stored, remembered = pick(stored != nil && stored.RunID == o.RunID, stored, remembered), nil
 	}
 	if withSlots {
 		if v.readSlots(slots.Val(), o); stored == nil || stored.Slots != o.Slots {
-			change := slotChange{run: o.Run, to: o.Slots}
+			change := slotChange{run: o.RunID, to: o.Slots}
 			if stored != nil {
 				change.from = stored.Slots
 			}

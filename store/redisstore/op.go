@@ -55,10 +55,10 @@ func pick[T any](first bool, a, b T) T {
 type op struct {
 	action                         action
 	slot                           int
-	tag                            string // of that
+	tag                            string // the hash tag for slot
 	lock, helper, counter, request argument
 	text                           []byte        // the memory behind those four
-	value                          argument      // the key of one
+	value                          argument      // the value's key, for getValue and setValue
 	term                           time.Duration // the longer of its life and its minimum hold
 	plain                          bool          // it is exclusive, with no minimum hold
 

@@ -17,7 +17,7 @@ type pool struct {
 	closed bool
 }
 
-// get never fails after it has sent a request for a lock.
+// get returns an idle connection, or dials one. If it fails, no request for a lock was sent.
 func (p *pool) get(ctx context.Context) (*conn, error) {
 	if c := p.takeIdle(); c != nil {
 		return c, nil
@@ -92,7 +92,7 @@ func (p *pool) closeIdle(keep int) {
 	}
 }
 
-// interrupt ends the requests on every connection but one, which may be nil.
+// interrupt closes every connection except but. With nil, it also closes the pool for good.
 func (p *pool) interrupt(but *conn) {
 	p.mu.Lock()
 	all := slices.Clone(p.all)

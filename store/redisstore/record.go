@@ -14,10 +14,11 @@ import (
 //
 //	baton1 ID SESSION MODE TERM MINHOLD PID "HOST" "LABEL"
 //
+// MODE is x, s or pN/LIMIT. TERM is l for a lease or t for a TTL, and then ms, as MINHOLD is.
 // A holder's line adds its fence after a tab. Unless it is a lone exclusive
 // holder with no minimum hold, whose deadline is the key's TTL, three more fields
 // follow: its deadline, the end of its minimum hold, and whether it is revoked.
-// The first release's scripts rely on the widths of ID and SESSION.
+// The first version's scripts rely on the widths of ID and SESSION.
 const sessionLen = 10
 
 func appendRecord(b []byte, c *driver.Claim, session string) []byte {

@@ -30,9 +30,9 @@ type session struct {
 	answered   atomic.Bool // the address has been seen to lead to Redis
 
 	router
-	subscriber *subscriber
-	channel    string
-	address    string // the end of the scripts' header
+	subscriber   *subscriber
+	channel      string
+	headerSuffix string // the end of the scripts' header
 }
 
 var (
@@ -47,7 +47,7 @@ func (s *Store) Open(l driver.Listener) driver.Session {
 	se.rdb, se.disconnect = s.connect()
 	se.open, se.shut = context.WithCancel(context.Background())
 	se.subscriber, se.nodes = newSubscriber(se.open, se.rdb, plainChannels), map[*redis.Client]*node{}
-	se.channel, se.address = s.keys.channels()+se.id, " "+se.id+" "+s.keys.channels()
+	se.channel, se.headerSuffix = s.keys.channels()+se.id, " "+se.id+" "+s.keys.channels()
 	if rdb, ok := se.rdb.(*redis.Client); ok {
 		se.only = newNode(se, rdb)
 		se.nodes[rdb] = se.only
@@ -89,7 +89,7 @@ func (s *session) SetFence(ctx context.Context, c driver.Claim) error {
 	return s.apply(ctx, setFence, &c)
 }
 
-func (s *session) Server() string { return s.only.snapshot.Load().run() }
+func (s *session) Server() string { return s.only.snapshot.Load().runID() }
 
 func (s *session) Acquire(ctx context.Context, c driver.Claim, queue bool) (driver.Status, error) {
 	return s.acquire(ctx, pick(queue, wait, try), &c)

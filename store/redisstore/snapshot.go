@@ -19,11 +19,11 @@ type snapshot struct {
 	outdated      atomic.Bool
 }
 
-func (v *snapshot) run() string {
+func (v *snapshot) runID() string {
 	if v == nil || v.state == nil {
 		return ""
 	}
-	return v.state.Run
+	return v.state.RunID
 }
 
 func (v *snapshot) judge(now time.Time, s *session) *guard.Verdict {

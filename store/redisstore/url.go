@@ -163,8 +163,8 @@ func sentinelDialer(u *storeurl.URL, secure *tls.Config) (dialer, error) {
 		if password != "" || o.Password == "" {
 			return redis.NewFailoverClient(&o)
 		}
-		// The Sentinels' connections keep these two, and the servers' get their own back. A name
-		// would be sent before the password.
+		// These two are set for the Sentinels' connections only, and reset below for the servers'.
+		// CLIENT SETNAME would be sent before the password.
 		o.OnConnect, o.ClientName = authenticateIfAsked(o.Username, o.Password), ""
 		rdb := redis.NewFailoverClient(&o)
 		rdb.Options().OnConnect, rdb.Options().ClientName = nil, opts.ClientName

@@ -8,7 +8,7 @@ if queues == count then
 end
 local clock = call('TIME')
 local floor = clock[1] * 1000000 + clock[2]
-if string.find(ARGV[1], '^%a+ %S*,aligned') then -- so that the servers of a quorum draw alike
+if string.find(ARGV[1], '^%a+ %S*,aligned') then -- up to 20 ms, so that a quorum's servers mostly draw the same fence
   floor = floor - floor % 20000 + 20000
 end
 -- The names that are granted differ, so one fence serves them all.

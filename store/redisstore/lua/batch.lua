@@ -19,7 +19,7 @@ local function begin(drawFence)
     notifications = {},
   }
   for option in string.gmatch(options, '%a+') do
-    batch[option] = true -- see the verbs and options in op.go
+    batch[option] = true -- op.go has those of the actions, and header in call.go those of the guard
   end
   if verb == 'inspect' then
     return batch
@@ -28,8 +28,8 @@ local function begin(drawFence)
   local micros = clock[1] * 1000000 + clock[2]
   batch.savedFence = drawFence(KEYS[1], micros)
   if not batch.savedFence then
-    -- Memory is full. Renewals and releases must go on, and Redis lets a script go on once
-    -- it has written anything.
+    -- Memory is full. Renewals and releases must go on, and Redis lets a script write
+    -- once it has made one write that it allows, such as DEL. So the counter is deleted and put back.
     local counter = redis.call('GET', KEYS[1])
     redis.call('DEL', KEYS[1])
     if counter then

@@ -15,7 +15,7 @@ function Holders.load(key, now)
   end
   local lone = type(value) == 'string' and not string.find(value, '\n', 1, true) and Claim.parseHolder(value)
   if lone then
-    if not lone.deadline then -- it is the key's
+    if not lone.deadline then -- it is then the key's TTL
       local left = call('PTTL', key)
       lone.deadline, holders.changed = now + (left < 0 and lone.life or left + 1), left < 0
     end

@@ -27,11 +27,13 @@ return function(batch, holders, waiters, request)
   end
 
   local holder, finished = claim and Holders.find(holders, claim.id), holders[1] and done[holders[1].id]
+  -- With nobody done, the caller must hold already, with this fence.
   if claim and doneIDs == '' and not (holder and holder.fence == claim.fence) then
     return 'lost'
   elseif holder and Claim.trouble(holder, batch.now) then
     return Claim.trouble(holder, batch.now)
   elseif claim and not holder then
+    -- The new holder must be first in the queue, and the old one done or gone.
     if holders.foreign or holders[1] and not finished or queue[1] ~= claim.record then
       return 'lost'
     end

@@ -53,7 +53,8 @@ local function handOver(batch, holders, waiters, certain)
     end
     Waiters.remove(waiters, waiter.record)
     hold(holders, waiter, draw(batch), math.min(Waiters.deadline(waiters, waiter.session), batch.now + waiter.life))
-    -- A ticket is never behind the clock at which it was drawn, so the span is not too long.
+    -- span is the ms from joining the queue to the deadline. A ticket is at least the time of
+    -- joining in microseconds, so span errs on the short side.
     local span = waiter.deadline - waiter.ticket / 1000
     Claim.notify(waiter, batch, certain and batch.unreplicated and string.format('%s %s %d 0', waiter.id, waiter.fence, span))
   end
@@ -123,6 +124,7 @@ function verbs.release(batch, holders, waiters, claim)
       outcome = 'ok' -- the server has forgotten it, and nobody else has had the lock
     end
   end
+  -- A late acquire, or a renewal that restores, must not bring the claim back.
   if batch.unsure or batch.restore and not batch.unused then
     Waiters.addTombstone(waiters, claim.id)
   end

@@ -112,6 +112,7 @@ function verbs.release(batch, keys, holder, claim)
       outcome = 'ok' -- the server has forgotten it, and nobody else has had the lock
     end
   end
+  -- A late acquire, or a renewal that restores, must not bring the claim back.
   if batch.unsure or batch.restore and not batch.unused then
     addTombstone(keys)
   end

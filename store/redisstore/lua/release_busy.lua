@@ -53,7 +53,7 @@ local function reserve(queue, session)
 end
 
 -- Grants the first waiter as handOver in queue.lua would, and returns its line and deadline.
-local function pass(queue, mode, head)
+local function grantFirst(queue, mode, head)
   local id, session, asked, life, minHold = match(head[1], '^%S+ (%S+) (%S+) (%S+) [lt](%d+) (%d+)')
   local alike = asked == mode and (mode == 'x' or mode ~= 's' and head[3] and match(head[3], '^%S+ %S+ %S+ (%S+)') == mode)
   local deadline = alike and math.max(life, minHold) <= maxTerm + 0 and math.min(-(call('ZSCORE', queue, session) or 0), now + life)
@@ -68,6 +68,7 @@ local function pass(queue, mode, head)
   end
   local text = id .. '\n'
   if options == ',unreplicated' then
+    -- Fences are reserved only if the guard sets no limit, when call.go sends a maxTerm of nearly 1e15.
     local together = mode == 'x' and head[3] and match(head[3], '^%S+ %S+ (%S+)') == session and maxTerm + 0 > 1e14
     text = format('%s %d %d 0%s\n', id, fence, deadline - head[2] / 1000, together and reserve(queue, session) or '')
   end
@@ -85,7 +86,7 @@ local function release(key, queue, line)
   -- Whoever waits for a reader still waits if others stay.
   local head = others and (mode ~= 's' or others == '') and call('ZRANGEBYSCORE', queue, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', '2')
   if head and head[1] then
-    local granted, deadline = pass(queue, mode, head)
+    local granted, deadline = grantFirst(queue, mode, head)
     others, last = granted and (others == '' and granted or others .. '\n' .. granted), math.max(last, deadline or 0)
   end
   if others == '' then

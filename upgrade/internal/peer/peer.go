@@ -1,5 +1,5 @@
 // Package peer is a client that a test drives from another process. It is also
-// compiled against the first release, so it may use only that release's API.
+// compiled against the first version, so it may use only that release's API.
 package peer
 
 import (

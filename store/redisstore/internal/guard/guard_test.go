@@ -19,7 +19,7 @@ type scene struct {
 }
 
 func newScene(setUp func(*scene)) *scene {
-	s := &scene{Observation: Observation{Now: 1000 * time.Hour, Started: 900 * time.Hour, Run: "first", Stream: "stream", Policy: "noeviction"}}
+	s := &scene{Observation: Observation{Now: 1000 * time.Hour, Started: 900 * time.Hour, RunID: "first", ReplID: "stream", Policy: "noeviction"}}
 	if setUp != nil {
 		setUp(s)
 	}
@@ -47,7 +47,7 @@ func (s *scene) watch(d time.Duration) {
 
 func (s *scene) restart(keepsState bool) {
 	s.Now += second
-	s.Run, s.Started, s.Stream, s.Evicted, s.Commands, s.Replicas = s.Run+"'", s.Now, s.Stream+"'", 0, 0, nil
+	s.RunID, s.Started, s.ReplID, s.Evicted, s.Commands, s.Replicas = s.RunID+"'", s.Now, s.ReplID+"'", 0, 0, nil
 	if !keepsState {
 		s.stored = nil
 	}
@@ -56,7 +56,7 @@ func (s *scene) restart(keepsState bool) {
 // promote makes a replica the server, d after the last write that it got.
 func (s *scene) promote(state State, d time.Duration) {
 	s.stored, s.Now = &state, state.SeenAt+d
-	s.Run, s.FormerStream, s.Stream, s.Replicas, s.Hellos, s.FullSyncs = "replica", s.Stream, "new", nil, nil, 0
+	s.RunID, s.FormerReplID, s.ReplID, s.Replicas, s.Hellos, s.FullSyncs = "replica", s.ReplID, "new", nil, nil, 0
 }
 
 func (s *scene) forget() { s.remembered = nil }
@@ -141,7 +141,7 @@ func TestVerdicts(t *testing.T) {
 		"witness after a grant":   {nil, func(s *scene) { lateWitness(s, 5*second) }, "pause 10s/1m55s"},
 		"state deleted":           {nil, func(s *scene) { s.stored = nil }, afterLoss},
 		"flush, unwitnessed":      {nil, func(s *scene) { s.stored, s.Flushed = nil, true; s.forget() }, afterLoss},
-		"old server swapped in":   {nil, func(s *scene) { s.stored, s.Run = nil, "other" }, afterLoss},
+		"old server swapped in":   {nil, func(s *scene) { s.stored, s.RunID = nil, "other" }, afterLoss},
 		"clock goes back":         {nil, func(s *scene) { s.stored = nil; s.look(); s.Now -= time.Hour; s.look(); s.watch(MaxPause) }, "grant"},
 
 		"eviction":                 {evicting, func(s *scene) { s.Evicted++ }, "pause 15s/2m0s"},
@@ -179,7 +179,7 @@ func TestVerdicts(t *testing.T) {
 		"promoted, one of two":    {twoReplicas, func(s *scene) { s.promote(*s.stored, second) }, "pause 15s/15s, restore"},
 		"promoted, clock behind":  {oneReplica, func(s *scene) { s.promote(*s.stored, -time.Minute) }, afterLoss},
 		"promoted, primary joins": {cluster, func(s *scene) { s.promote(*s.stored, time.Hour); oneReplica(s) }, "acks 1"},
-		"slot moved":              {cluster, func(s *scene) { s.Run, s.Stream = "other", "other"; s.Now += time.Hour; s.forget() }, "acks 1"},
+		"slot moved":              {cluster, func(s *scene) { s.RunID, s.ReplID = "other", "other"; s.Now += time.Hour; s.forget() }, "acks 1"},
 	} {
 		s := newScene(c.setUp)
 		c.event(s)

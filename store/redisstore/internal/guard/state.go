@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/batonlock/baton/driver"
@@ -30,7 +31,7 @@ const (
 	// helloLife is how long a Sentinel's hello message counts. Each sends one every two seconds.
 	helloLife = 3500 * time.Millisecond
 	// stalledLag is the lag at which a replica counts as lost. Each reports every second,
-	// and the server rounds the lag to whole seconds, so it may be two less.
+	// and the server rounds the lag to whole seconds, so the real delay may be up to 2 s shorter.
 	stalledLag = 3 * time.Second
 	// idle is the age at which a state is too old to say that a change is recent.
 	idle = time.Minute
@@ -42,19 +43,19 @@ const (
 // An Observation is what a client saw of a server at one time.
 type Observation struct {
 	Now, Started Time
-	Run          string // identifies the process
+	RunID        string // identifies the process
 	Loaded       bool   // it started from a snapshot or a log, and could not serve meanwhile
 	Durable      bool   // it syncs each write to disk before it answers
 	Flushed      bool   // it has emptied a database since it started
 	Swaps        int64  // how often it has swapped two databases
-	LostAt       Time   // of a loss that a client of the first release has seen
+	LostAt       Time   // of a loss that a client of the first version has seen
 
 	Cluster    bool
 	Slots      uint32 // a checksum of those that it has; zero if they were not read
 	Primaries  int    // how many have slots
 	PeerLostAt Time   // the last loss on any other of them, if Slots has changed
 
-	Stream, FormerStream string // replication ids; it continues FormerStream, if any
+	ReplID, FormerReplID string // replication ids; it continues FormerReplID, if any
 	Replicas             []Replica
 	FullSyncs            int64
 	FollowedFor          time.Duration // at least, if known; a promotion disconnects every replica
@@ -83,15 +84,15 @@ type Hello struct {
 type State struct {
 	// Origin is fixed when a client finds no state, so a change proves that one was lost.
 	Origin string `json:"origin"`
-	// CreatedAt is when it was made, or when it last may have come back from the past. A brief
+	// CreatedAt is when it was made, or when an old copy may last have replaced it. A brief
 	// pause follows, for a client that knows better to record the loss.
 	CreatedAt Time `json:"created"`
 	// SeenAt is when it was last observed. Its age on a promoted replica says for how long
 	// that may have missed writes.
 	SeenAt Time `json:"seen"`
 
-	Run     string `json:"run"`
-	Stream  string `json:"stream"`
+	RunID   string `json:"run"`
+	ReplID  string `json:"stream"`
 	Durable bool   `json:"durable,omitempty"`
 	Swaps   int64  `json:"swaps,omitempty"`
 
@@ -102,8 +103,8 @@ type State struct {
 	// that no client had granted anything by the time that this was known.
 	LostAt     Time `json:"lost,omitempty"`
 	Restorable bool `json:"restorable,omitempty"`
-	// A promoted replica may lack renewals that last until PromotedUntil, and since StaleAt
-	// any kind of write.
+	// PromotedUntil is when the renewals run out that a promoted replica may have missed. StaleAt
+	// is when one was promoted that may lack any write.
 	PromotedUntil Time `json:"promotedUntil,omitempty"`
 	StaleAt       Time `json:"stale,omitempty"`
 
@@ -128,12 +129,12 @@ func Next(stored, remembered *State, o *Observation) State {
 	var s State
 	switch {
 	case stored == nil:
-		s = State{Origin: fmt.Sprint(o.Run, "@", int64(o.Now)), CreatedAt: o.Now, Evicted: o.Evicted}
+		s = State{Origin: fmt.Sprint(o.RunID, "@", int64(o.Now)), CreatedAt: o.Now, Evicted: o.Evicted}
 		if o.Flushed {
 			s.LostAt, s.Restorable = o.Now, true
 		}
 		s.guessEvictions(o)
-	case stored.Run != o.Run:
+	case stored.RunID != o.RunID:
 		s = stored.succession(o)
 		if o.NearlyFull && CanEvict(o.Policy) { // the count of the former process is gone
 			s.EvictedAt, s.EvictingSince = o.Now, o.Now
@@ -156,7 +157,7 @@ func Next(stored, remembered *State, o *Observation) State {
 	s.watchEvictions(o)
 	s.watchSentinels(o)
 	s.watchReplicas(o)
-	s.Run, s.Stream, s.Durable, s.Swaps, s.Policy, s.SeenAt = o.Run, o.Stream, o.Durable, o.Swaps, o.Policy, o.Now
+	s.RunID, s.ReplID, s.Durable, s.Swaps, s.Policy, s.SeenAt = o.RunID, o.ReplID, o.Durable, o.Swaps, o.Policy, o.Now
 	// A clock that has gone back must not make a pause longer.
 	for _, t := range []*Time{&s.CreatedAt, &s.LostAt, &s.StaleAt, &s.ReplicaLostAt, &s.ConfirmedAt, &s.DeposedAt, &s.EvictedAt} {
 		*t = min(*t, o.Now)
@@ -182,21 +183,23 @@ func (old *State) succession(o *Observation) State {
 		EvictedAt: old.EvictedAt, Sentinels: old.Sentinels, Evicted: o.Evicted, Slots: old.Slots, Primaries: old.Primaries,
 	}
 	restarted := o.Started > old.SeenAt
-	keptAll := old.Durable && o.Durable && len(old.Replicas) == 0 && o.FormerStream == ""
+	keptAll := old.Durable && o.Durable && len(old.Replicas) == 0 && o.FormerReplID == ""
 	if restarted && !keptAll {
 		s.LostAt, s.Restorable = o.servedSince(true), true
 	} else if restarted && o.Started-old.SeenAt > idle {
 		s.CreatedAt = o.servedSince(true) // it was idle, or else its log is a backup
 	}
-	promoted := o.FormerStream != "" || !restarted
+	// Another process that was running already must have been a replica. In a Cluster a slot may
+	// only have moved, so there the replication ids decide.
+	promoted := o.FormerReplID != "" || !restarted
 	if o.Cluster {
-		promoted = o.FormerStream == old.Stream
+		promoted = o.FormerReplID == old.ReplID
 	}
 	promotedBy := max(o.Now-o.FollowedFor, min(old.SeenAt, o.Now))
 	switch age := promotedBy - old.SeenAt; {
 	case !promoted:
 	case len(old.Replicas) == 1 && len(o.Replicas) > 0 && o.FullSyncs == 0:
-		// The former primary follows without a new copy, so it had nothing more.
+		// The former primary has rejoined as a replica by a partial resync, so no write was lost.
 	case len(old.Replicas) == 0 || age > lease || age < -time.Second:
 		s.StaleAt = promotedBy
 	case len(old.Replicas) > 1:
@@ -213,14 +216,14 @@ func (old *State) succession(o *Observation) State {
 func (s *State) recall(known *State, o *Observation) {
 	if known.Origin != s.Origin {
 		lostAt := s.CreatedAt
-		if known.Run != o.Run && o.Started > known.SeenAt {
+		if known.RunID != o.RunID && o.Started > known.SeenAt {
 			lostAt = min(lostAt, o.servedSince(o.Loaded))
 		}
 		s.Restorable = s.Restorable || o.Now < s.CreatedAt+BriefPause
 		s.LostAt = max(s.LostAt, lostAt)
 	}
 	s.Sentinels = max(s.Sentinels, known.Sentinels)
-	if known.Run != o.Run {
+	if known.RunID != o.RunID {
 		return
 	}
 	if known.Origin != s.Origin {
@@ -259,7 +262,7 @@ func (s *State) watchSlots(o *Observation) {
 // guessEvictions judges a count that there is nothing to compare with. A server that has
 // room has stopped evicting, but one that evicts any key may have taken the state itself.
 func (s *State) guessEvictions(o *Observation) {
-	if o.Evicted > 0 && CanEvict(o.Policy) && (o.NearlyFull || o.Policy[0] == 'a') {
+	if o.Evicted > 0 && CanEvict(o.Policy) && (o.NearlyFull || strings.HasPrefix(o.Policy, "allkeys-")) {
 		s.EvictedAt, s.EvictingSince = o.Now, o.Now
 	}
 }
@@ -295,7 +298,7 @@ func (s *State) watchReplicas(o *Observation) {
 		if r.Lag < stalledLag || s.Sentinels == 0 && !o.Cluster {
 			healthy = append(healthy, r.Addr)
 		} else {
-			lostAt = o.Now - time.Second
+			lostAt = o.Now - time.Second // it has been silent for at least so long: see stalledLag
 		}
 	}
 	slices.Sort(healthy)

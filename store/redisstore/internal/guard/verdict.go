@@ -23,8 +23,8 @@ type Verdict struct {
 	Stop error
 	// Acks is how many replicas must acknowledge a change before it counts.
 	Acks int
-	// MaxRenewal, unless zero, is the most that a routine renewal counts for. No replica has
-	// it, and a replica that is promoted pauses only for as long as it has been out of touch.
+	// MaxRenewal, unless zero, is the most that a routine renewal counts for. It is set after the
+	// last replica is lost. That misses renewals, and if promoted pauses only for as long as it was cut off.
 	MaxRenewal time.Duration
 	// Restore says that holders may put back the claims that the server has forgotten.
 	Restore bool
@@ -66,7 +66,7 @@ func (v *Verdict) pauseFor(d time.Duration, reason string) bool {
 	return d > 0
 }
 
-// lost is pauseFor after a loss that was so long ago.
+// lost records a loss of data at the time ago, and pauses until one default lease after it.
 func (v *Verdict) lost(ago time.Duration, reason string) bool {
 	if ago < MaxPause && (v.lostSince == 0 || ago < v.lostSince) {
 		if v.lostSince = max(ago, 1); v.pause == 0 {
@@ -137,7 +137,7 @@ func (s *State) judgeReplicas(now Time, v *Verdict) {
 
 // Differs reports whether clients that act on old must hear of s before they go on.
 func (s *State) Differs(old *State) bool {
-	return s.Origin != old.Origin || s.Run != old.Run || s.LostAt != old.LostAt || s.EvictedAt != old.EvictedAt ||
+	return s.Origin != old.Origin || s.RunID != old.RunID || s.LostAt != old.LostAt || s.EvictedAt != old.EvictedAt ||
 		s.Evicted != old.Evicted || s.Policy != old.Policy || s.Sentinels != old.Sentinels || s.DeposedAt != old.DeposedAt ||
 		s.Swaps != old.Swaps || s.Slots != old.Slots || s.Primaries != old.Primaries || !slices.Equal(s.Replicas, old.Replicas)
 }
@@ -147,5 +147,5 @@ func (s *State) Differs(old *State) bool {
 func (s *State) WorthSaving(old *State) bool {
 	ages := len(s.Replicas) > 0 || s.Sentinels > 0 || s.Evicted > 0 || CanEvict(s.Policy)
 	age := (s.SeenAt - old.SeenAt).Abs()
-	return s.Differs(old) || s.Durable != old.Durable || s.Stream != old.Stream || ages && age >= 250*time.Millisecond || s.Durable && age >= lease
+	return s.Differs(old) || s.Durable != old.Durable || s.ReplID != old.ReplID || ages && age >= 250*time.Millisecond || s.Durable && age >= lease
 }
