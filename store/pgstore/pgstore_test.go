@@ -32,8 +32,10 @@ func TestWatchLeavesNoListenerInAPooler(t *testing.T) {
 	c := client(t, testenv.PostgresURL(link.Addr))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	for range c.Watch(ctx, "a") {
-		continue
+	for _, err := range c.Watch(ctx, "a") {
+		if ctx.Err() == nil {
+			must(t, err)
+		}
 	}
 	if listen.Fired() {
 		t.Error("it sent LISTEN")
