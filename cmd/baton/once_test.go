@@ -63,7 +63,7 @@ func TestOutageAfterARunKeepsTheCommandsStatus(t *testing.T) {
 	s := newSite(t)
 	server := testenv.StartRedis(t)
 	s.url = redisURL(server.Addr)
-	p := s.run("--once-per", "0", "--lease", "6s", "x", "-c", "echo $$ >child; until [ -e go ]; do sleep 0.02; done")
+	p := s.run("--once-per", "0", "--lease", "12s", "x", "-c", "echo $$ >child; until [ -e go ]; do sleep 0.02; done")
 	s.pid("child")
 	server.Kill()
 	s.write("go", "", 0o600)

@@ -12,7 +12,7 @@ import (
 // A touch is a request that a server answered.
 type touch struct{ sent, answered time.Time }
 
-// keepAlive authenticates, and then touches the session often enough for wrote.
+// keepAlive authenticates, and then touches the session often enough to keep validUntil moving.
 func (c *conn) keepAlive() {
 	defer c.Close()
 	for !c.ended() {
