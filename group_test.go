@@ -76,3 +76,11 @@ func TestGroupOutlivesItsWaitAndOwnsEveryName(t *testing.T) {
 		r.forgotten(r.client)
 	})
 }
+
+func TestGroupThatWasRefusedOnASlowLinkIsBusy(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.lock(r.rival)
+		r.link.Set(faulty.DelayReply(600 * ms))
+		r.is(errorOf(r.client.LockAll(r.Context(), []string{"a", job}, Wait(300*ms))), ErrBusy)
+	})
+}

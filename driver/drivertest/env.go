@@ -19,6 +19,8 @@ const (
 	patience = 10 * time.Second
 	// moment is long enough for something that must not happen to show.
 	moment = 300 * time.Millisecond
+	// slowAnswer is a Wait within which a healthy store answers, even on a loaded machine.
+	slowAnswer = 4 * time.Second
 	// rounding is how far a store's clock may be from ours over one test.
 	rounding = 25 * time.Millisecond
 )

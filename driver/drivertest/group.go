@@ -48,7 +48,8 @@ func groupsInOppositeOrdersNeverDeadlock(e *env) {
 func refusedGroupLeavesNothing(e *env) {
 	c, rival := e.client(), e.client()
 	e.take(rival)
-	for _, wait := range []baton.Option{nil, baton.Wait(moment)} {
+	// The wait must cover several writes, which a disk that stalls can make slow.
+	for _, wait := range []baton.Option{nil, baton.Wait(slowAnswer)} {
 		_, err := c.TryLockAll(e.Context(), trio, baton.HoldAtLeast(time.Minute), wait)
 		e.is(err, baton.ErrBusy)
 		if wait != nil { // a call whose time is up may leave its releases to the background
@@ -58,7 +59,7 @@ func refusedGroupLeavesNothing(e *env) {
 		e.ok(err)
 		e.ok(g.Unlock(e.Context()))
 	}
-	e.eventually(patience, "the line to empty", func() bool { return len(e.inspect(c).Waiters) == 0 })
+	e.eventually(patience, "the queue to empty", func() bool { return len(e.inspect(c).Waiters) == 0 })
 }
 
 func groupHasOneContextAndAFenceForEachName(e *env) {

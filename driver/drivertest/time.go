@@ -23,9 +23,9 @@ var timeTests = []func(*env){
 func waitGivesUpAsBusy(e *env) {
 	h, c := e.take(e.client()), e.client()
 	start := time.Now()
-	_, err := c.TryLock(e.Context(), name, baton.Wait(time.Second))
+	_, err := c.TryLock(e.Context(), name, baton.Wait(slowAnswer))
 	e.is(err, baton.ErrBusy)
-	e.notBefore("giving up", time.Now(), start.Add(time.Second))
+	e.notBefore("giving up", time.Now(), start.Add(slowAnswer))
 
 	ctx, cancel := context.WithTimeout(e.Context(), e.lease/2)
 	defer cancel()

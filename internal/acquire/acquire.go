@@ -73,7 +73,7 @@ type Call struct {
 	began    time.Time
 	asked    time.Time // when the last request was sent
 	answered bool      // the store has granted or refused one of its claims
-	waited   bool
+	waited   bool      // the store has said that one of its claims must wait
 	waiter   waitlist.Waiter
 	cleanUps []<-chan struct{}
 }

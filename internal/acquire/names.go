@@ -73,6 +73,7 @@ func (c *Call) tryAll(ctx context.Context) {
 		r := &batch[i]
 		k := claim{Claim: r.Claim}
 		k.note(ctx, &r.Status, r.Err)
+		c.waited = c.waited || r.Err == nil && len(r.Status.Holders) > 0
 		if i > len(c.Leases) || r.Err != nil || r.Status.Fence == 0 || c.start(&k, r.Status.Grant, false) != nil {
 			c.abandon(&k)
 		}
