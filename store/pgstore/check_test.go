@@ -18,6 +18,7 @@ func TestCheck(t *testing.T) {
 	server := testenv.StartPostgres(t)
 	s, pool := open(t, server.URL()), poolAt(t, server.URL()+"&pool_max_conns=10")
 	holder, rival := clientOf(t, s), clientOf(t, s)
+	const ttl = 4 * time.Second // other servers that start beside this one can stall a commit for over a second
 	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable} {
 		begin := func(t *testing.T) pgx.Tx {
 			tx, err := pool.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: level})
@@ -27,12 +28,12 @@ func TestCheck(t *testing.T) {
 			return tx
 		}
 		t.Run(string(level)+"/the next holder waits for the commit", func(t *testing.T) {
-			h := lock(t, holder, t.Name(), baton.TTL(time.Second))
+			h := lock(t, holder, t.Name(), baton.TTL(ttl))
 			tx := begin(t)
-			must(t, h.Extend(t.Context(), time.Second))
+			must(t, h.Extend(t.Context(), ttl))
 			must(t, s.Check(t.Context(), tx, h))
-			must(t, h.Extend(t.Context(), time.Second))
-			wantError(t, errorOf(rival.Lock(t.Context(), t.Name(), baton.Wait(1500*time.Millisecond))), baton.ErrBusy)
+			must(t, h.Extend(t.Context(), ttl))
+			wantError(t, errorOf(rival.Lock(t.Context(), t.Name(), baton.Wait(ttl+500*time.Millisecond))), baton.ErrBusy)
 			wantError(t, errorOf(rival.TryLock(t.Context(), t.Name())), baton.ErrBusy)
 			must(t, errorOf(rival.TryLock(t.Context(), t.Name()+" other")))
 			must(t, tx.Commit(t.Context()))
@@ -43,7 +44,7 @@ func TestCheck(t *testing.T) {
 			tx := begin(t)
 			must(t, s.Check(t.Context(), tx, h))
 			must(t, h.Unlock(t.Context()))
-			wantError(t, errorOf(rival.Lock(t.Context(), t.Name(), baton.Wait(300*time.Millisecond))), baton.ErrBusy)
+			wantError(t, errorOf(rival.Lock(t.Context(), t.Name(), baton.Wait(ttl))), baton.ErrBusy)
 			must(t, tx.Commit(t.Context()))
 			lock(t, rival, t.Name())
 		})
