@@ -11,15 +11,16 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 .PHONY: test lint fuzz torture bench bench-scale dist servers java
 
-# The tests mostly sleep, so more of them run at once than there are cores. Those on Redis keep short leases on
-# dozens of servers, so they run by themselves: on two cores, ZooKeeper's starting JVMs can starve them for seconds.
+# The tests mostly sleep, so more of them run at once than there are cores. Those of the stores in ALONE
+# start dozens of servers, so each runs by itself: on two cores, they would starve each other's for seconds.
+ALONE := pgstore zkstore quorumstore redisstore
 GO_TEST := BATON_TEST_REQUIRE_SERVERS=1 go test -race -count=1 -parallel 8
 test: servers java lint
 	@scripts/require.sh /usr/lib/python3/dist-packages/redis/__init__.py python3-redis
 	@scripts/require.sh /usr/lib/python3/dist-packages/kazoo/__init__.py python3-kazoo
 	@scripts/require.sh "$$(go env CC)" build-essential
-	($(call in_modules,$(GO_TEST) $$(go list ./... | grep -Ev '/store/(quorum|redis)store$$'))); others=$$?; \
-		$(GO_TEST) -p 1 ./store/quorumstore ./store/redisstore && exit $$others
+	($(call in_modules,$(GO_TEST) $$(go list ./... | grep -v $(ALONE:%=-e '/store/%$$')))); others=$$?; \
+		$(GO_TEST) -p 1 $(ALONE:%=./store/%) && exit $$others
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

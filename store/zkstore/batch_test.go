@@ -93,8 +93,8 @@ func TestUnansweredTransactionIsNotSentAgain(t *testing.T) {
 	}
 }
 
+// It runs alone, since callers that are starved arrive too far apart to share anything.
 func TestCrowdOnTheLargestNamesSharesTransactions(t *testing.T) {
-	t.Parallel()
 	z := testenv.StartZooKeeper(t, "-Dznode.container.checkIntervalMs=600000")
 	root, link := "/"+strings.Repeat("r", maxRootLen-1), testenv.StartProxy(t, z.Addr)
 	c, op, label := clientAt(t, root, link.Addr), operator(t, z.Addr), baton.Label(strings.Repeat("\x00", 256))

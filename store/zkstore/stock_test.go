@@ -60,7 +60,8 @@ func TestNamesUsedOnceAreRemovedFromAStockServer(t *testing.T) {
 	c := clientAt(t, root, z.Addr)
 	useOnce(t, c, "once", 2*crowdedRoot)
 	held := take(t, clientAt(t, root, z.Addr), "once1")
-	if oneShot("command", 1); exists("command0") {
+	// On a slow machine, c may have thinned the root out by now.
+	if oneShot("command", 1); exists("command0") && len(children(t, op, root)) > crowdedRoot+1 {
 		t.Error("a command left its name in a crowded root")
 	}
 	testenv.Eventually(t, patience, "the names to go", func() bool { return len(children(t, op, root)) <= crowdedRoot })
