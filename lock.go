@@ -105,7 +105,7 @@ func (c *Client) lock(ctx context.Context, names []string, holds []*Hold, opts [
 	}
 	for i, k := range taken {
 		if observations != nil {
-			k.first.parent, k.observation = observations[i].Held(k.lease.Fence()), observations[i]
+			k.startObserving(observations[i])
 		}
 		k.lease.SetHolder(k)
 	}

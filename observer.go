@@ -53,7 +53,7 @@ func (c *Client) observe(ctx context.Context, names []string, mode driver.Mode) 
 	return observations
 }
 
-// startObserving tells the observation of a hold that is already in use.
+// startObserving tells the observation of the hold, which a condition's test may have used already.
 func (k *claim) startObserving(observation Observation) {
 	parent := observation.Held(k.lease.Fence())
 	k.mu.Lock()
