@@ -70,14 +70,24 @@ func oldest(claims []baton.Claim) baton.Claim {
 	return slices.MaxFunc(claims, func(a, b baton.Claim) int { return cmp.Compare(a.Age, b.Age) })
 }
 
-// active leaves out the holders of which only a minimum hold stands.
-func active(holders []baton.Claim) []baton.Claim {
-	return slices.DeleteFunc(slices.Clone(holders), func(c baton.Claim) bool { return c.Released })
+// oldestActive returns the oldest of the holders that have not let go, and how many they are.
+func oldestActive(holders []baton.Claim) (first baton.Claim, count int) {
+	for _, c := range holders {
+		if c.Released {
+			continue
+		}
+		if count++; count == 1 || c.Age > first.Age {
+			first = c
+		}
+	}
+	return first, count
 }
 
 func worstFirst(a, b lockStatus) int {
+	aHolder, _ := oldestActive(a.Holders)
+	bHolder, _ := oldestActive(b.Holders)
 	return cmp.Or(cmp.Compare(oldest(b.Waiters).Age, oldest(a.Waiters).Age), cmp.Compare(len(b.Waiters), len(a.Waiters)),
-		cmp.Compare(oldest(active(b.Holders)).Age, oldest(active(a.Holders)).Age))
+		cmp.Compare(bHolder.Age, aHolder.Age))
 }
 
 // printTop describes each lock by its oldest holder. The columns that matter most come first.
@@ -86,20 +96,20 @@ func printTop(out io.Writer, locks []lockStatus, nameWidth int) error {
 	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tWAITERS\tLONGEST\tSTATE\tAGE\tHOST\tPID\tMODE\tHOLDERS\tLABEL")
 	for _, lock := range locks {
-		wait, holders := "-", active(lock.Holders)
+		wait := "-"
 		if len(lock.Waiters) > 0 {
 			wait = formatDuration(oldest(lock.Waiters).Age)
 		}
 		state, holder := "free", unknownHolder
+		shown, count := oldestActive(lock.Holders)
+		if count == 0 {
+			shown = oldest(lock.Holders)
+		}
 		if len(lock.Holders) > 0 {
-			shown := oldest(lock.Holders)
-			if len(holders) > 0 {
-				shown = oldest(holders)
-			}
 			state, holder = holderState(shown), cellsOf(shown)
 		}
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\n", shorten(cell(lock.Name), nameWidth), len(lock.Waiters), wait,
-			state, holder.age, holder.host, holder.pid, holder.mode, len(holders), holder.label)
+			state, holder.age, holder.host, holder.pid, holder.mode, count, holder.label)
 	}
 	return outputExit(cmp.Or(table.Flush(), buffered.Flush()))
 }
