@@ -22,8 +22,6 @@ const (
 	maxErrorLen   = 1024
 )
 
-var errUnrecorded = fmt.Errorf("%w: the work has ended, but the store is down and will show the run as interrupted", ErrUnreleased)
-
 // Per makes [Client.Once] run once in each period of length d, in place of once for good.
 // Periods follow the caller's local clock, as cron's do: days begin at midnight, and weeks on Monday.
 func Per(d time.Duration) Option {
@@ -143,7 +141,8 @@ func (c *Client) Once(ctx context.Context, name string, fn func(context.Context,
 		outlastedWork = h.ended() == nil
 		err = r.finish(ctx, h, outcome)
 		if errors.Is(err, ErrUnavailable) || outlastedWork && errors.Is(err, lease.ErrUnrenewed) {
-			err = errUnrecorded
+			// Only the text of the cause is kept, since a match with ErrLost would put the work in doubt.
+			err = fmt.Errorf("%w: the work has ended, but the store will show the run as interrupted (%s)", ErrUnreleased, err.Error())
 		}
 		err = join(outcome, failed("once", name, err))
 	}()
@@ -160,11 +159,16 @@ func (r *runRecord) save(ctx context.Context, h *Hold) error {
 	if r.Length > 0 {
 		life = min(2*r.Length+rememberedFor, maxDuration)
 	}
+	var outage error
 	for giveUp := time.Now().Add(driver.DefaultLease); ; {
 		err := h.write(ctx, runValue, data, life)
+		if outage != nil && errors.Is(err, lease.ErrUnrenewed) {
+			return fmt.Errorf("%w: %s", err, outage.Error())
+		}
 		if !errors.Is(err, ErrUnavailable) || time.Now().After(giveUp) || !resend.Sleep(ctx, resend.OutagePoll) {
 			return err
 		}
+		outage = err
 	}
 }
 

@@ -3,6 +3,7 @@ package baton
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -90,15 +91,17 @@ func TestWatchSitsOutAnOutage(t *testing.T) {
 }
 
 func TestOutageAfterTheWorkOfOnceIsNoLoss(t *testing.T) {
-	simulate(t, func(r *rig) {
-		ran, err := r.client.Once(r.Context(), job, func(context.Context, *Hold) error {
-			r.link.Set(faulty.Refuse)
-			return nil
+	for _, length := range []time.Duration{3 * time.Second, time.Minute} { // the hold ends first, or the retries do
+		simulate(t, func(r *rig) {
+			ran, err := r.client.Once(r.Context(), job, func(context.Context, *Hold) error {
+				r.link.Set(faulty.Refuse)
+				return nil
+			}, Lease(length))
+			if r.is(err, ErrUnreleased); !ran || errors.Is(err, ErrLost) || !strings.Contains(err.Error(), faulty.ErrDown.Error()) {
+				r.Errorf("ran %v, with %v", ran, err)
+			}
 		})
-		if r.is(err, ErrUnreleased); !ran || errors.Is(err, ErrLost) {
-			r.Errorf("ran %v, with %v", ran, err)
-		}
-	})
+	}
 }
 
 func TestDoEndsWithItsContextThoughTheConditionUsedTheHolds(t *testing.T) {
