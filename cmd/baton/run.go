@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -186,9 +185,8 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	case released != nil:
 		say(fmt.Sprintf("the lock is left to expire: %s", strings.TrimPrefix(released.Error(), "baton: ")))
 	}
-	// A terminal's signals would have reached the command without baton too.
-	if sig := result.Forwarded; sig != 0 && sig != syscall.SIGINT && sig != syscall.SIGQUIT {
-		say(fmt.Sprintf("passed %s on to the command", unix.SignalName(sig)))
+	if result.Forwarded != 0 {
+		say(fmt.Sprintf("passed %s on to the command", unix.SignalName(result.Forwarded)))
 	}
 	if result.EndedLeftovers {
 		say("ended what the command left running, since it would have outlived the lock: wait for it, or start a daemon through a service manager")

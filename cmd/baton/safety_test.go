@@ -29,6 +29,9 @@ func TestSignalsReachTheGroupAndReleaseFollows(t *testing.T) {
 			if got := s.read("got"); got != "grandchild\nchild\n" {
 				t.Errorf("handled by %q", got)
 			}
+			if said := p.stderr.String(); !strings.Contains(said, "baton: passed SIG"+name+" on") {
+				t.Errorf("baton did not say that it passed the signal on: %q", said)
+			}
 		})
 	}
 }

@@ -131,6 +131,9 @@ func TestSuspendResumeAndInterrupt(t *testing.T) {
 		c.types("fg\n")
 		s.reaches("S", s.pid("child"))
 		c.types(ctrlC).returns("130")
+		if strings.Contains(c.stdout.String(), "baton: ") {
+			s.Error("baton remarked on a signal that the user typed")
+		}
 		s.run("-n", "x", "--", "true").exits(0)
 	})
 }

@@ -45,6 +45,7 @@ type Result struct {
 	Survivors bool
 	Status    syscall.WaitStatus
 	// Forwarded is the last signal to end that the command got only because the program did, or zero.
+	// One from the keyboard does not count: it would have reached the command without the program too.
 	Forwarded syscall.Signal
 	// EndedLeftovers is set if descendants that outlived the command were ended.
 	EndedLeftovers bool
@@ -151,6 +152,7 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 	reports, ending := r.link.messages(), lock.Context().Done()
 	var signals <-chan os.Signal // they wait until there is a command to get them
 	interrupted := false
+	var typed os.Signal // the last that the program may have had from the keyboard
 	look := time.NewTimer(0)
 	defer look.Stop()
 	tell := func(order kind) {
@@ -169,6 +171,9 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 			tell(orderEnd)
 		case sig := <-signals:
 			interrupted = interrupted || sig == syscall.SIGINT
+			if (sig == syscall.SIGINT || sig == syscall.SIGQUIT) && c.inForeground() {
+				typed = sig
+			}
 			tell(orderDeadline)
 			c.signalled(sig.(syscall.Signal))
 		case report, ok := <-reports:
@@ -185,6 +190,9 @@ func (r *Runner) supervise(c *control, cmd Command, lock Lock) (Result, error) {
 			case report.Kind == reportTooLate:
 				return Result{Cut: true}, nil
 			default:
+				if syscall.Signal(report.Forwarded) == typed {
+					report.Forwarded = 0
+				}
 				return Result{Started: true, Status: syscall.WaitStatus(report.Value), Cut: report.Cut,
 					Forwarded: syscall.Signal(report.Forwarded), EndedLeftovers: report.EndedLeftovers, KeptInterrupt: c.lent && !interrupted}, nil
 			}
