@@ -160,10 +160,7 @@ func (s *session) passAtOnce(p driver.Pass) (remaining []driver.Claim, err error
 	if c == nil {
 		return nil, nil
 	}
-	sent := time.Now()
-	if err = c.await(); err == nil {
-		_, err = c.commit(ch)
-	}
+	sent, err := c.commitWhenConnected(ch)
 	if raced(err) {
 		return p.Done, nil
 	} else if err != nil {

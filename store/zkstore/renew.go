@@ -98,11 +98,7 @@ func (c *conn) checkUnchanged(paths ...string) (sent time.Time, err error) {
 	for _, path := range paths {
 		ch.check(path, 0)
 	}
-	sent = time.Now()
-	if err = c.await(); err == nil {
-		_, err = c.commit(ch)
-	}
-	return sent, err
+	return c.commitWhenConnected(ch)
 }
 
 func (s *session) renewLeases(c *conn, renewals []nodeRenewal) {

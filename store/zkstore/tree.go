@@ -41,6 +41,15 @@ func (c *conn) commit(ch change) ([]zk.MultiResponse, error) {
 	return results, err
 }
 
+// commitWhenConnected also returns a time before the request, from which a lease may count.
+func (c *conn) commitWhenConnected(ch change) (sent time.Time, err error) {
+	sent = time.Now()
+	if err = c.await(); err == nil {
+		_, err = c.commit(ch)
+	}
+	return sent, err
+}
+
 // stamp commits a change whose last operation sets data. The Stat of that gives
 // the transaction's zxid and time.
 func (c *conn) stamp(commit func() ([]zk.MultiResponse, error)) (results []zk.MultiResponse, now clockReading, err error) {
