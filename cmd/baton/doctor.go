@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -150,16 +149,16 @@ func refusal(check string, err error, remedy string) driver.Finding {
 }
 
 func report(findings []driver.Finding) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	var rows table
 	var verdict error
 	for _, f := range findings {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", f.Level, f.Check, printable(f.Detail))
+		rows.add(string(f.Level), f.Check, printable(f.Detail))
 		if f.Remedy != "" {
-			fmt.Fprintf(table, "\t\tremedy: %s\n", printable(f.Remedy))
+			rows.add("", "", "remedy: "+printable(f.Remedy))
 		}
 		if f.Level == driver.Fail {
 			verdict = &exit{status: exitUnavailable, reason: errors.New("locks would be refused")}
 		}
 	}
-	return cmp.Or(outputExit(table.Flush()), verdict)
+	return cmp.Or(rows.print(os.Stdout), verdict)
 }

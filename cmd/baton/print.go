@@ -3,42 +3,45 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/batonlock/baton"
 )
 
 func printTable(out io.Writer, found []lockStatus) error {
-	buffered := bufio.NewWriter(out)
-	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATE\tMODE\tHOST\tPID\tLABEL\tAGE\tLEFT\tFENCE")
+	var rows table
+	rows.add("NAME", "STATE", "MODE", "HOST", "PID", "LABEL", "AGE", "LEFT", "FENCE")
+	var lastRuns string
 	for _, info := range found {
-		name := cell(info.Name)
+		add := func(state string, c claimCells, left, fence string) {
+			rows.add(cell(info.Name), state, c.mode, c.host, c.pid, c.label, c.age, left, fence)
+		}
 		if len(info.Holders)+len(info.Waiters) == 0 {
-			fmt.Fprintln(table, name+"\tfree"+strings.Repeat("\t-", 7))
+			add("free", unknownHolder, "-", "-")
 		}
 		for _, c := range info.Holders {
 			fence := strconv.FormatInt(c.Fence, 10)
 			if c.Foreign {
 				fence = "-"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", name, holderState(c), cellsOf(c), formatDuration(c.Left), fence)
+			add(holderState(c), cellsOf(c), formatDuration(c.Left), fence)
 		}
 		for i, c := range info.Waiters {
-			fmt.Fprintf(table, "%s\twaiting:%d\t%s\t-\t-\n", name, i+1, cellsOf(c))
+			add("waiting:"+strconv.Itoa(i+1), cellsOf(c), "-", "-")
 		}
-		if r := info.lastRun; r != nil {
-			fmt.Fprintf(table, "\nlast run: %s\n", describeRun(r))
+		if info.lastRun != nil {
+			lastRuns += "\nlast run: " + describeRun(info.lastRun) + "\n"
 		}
 	}
-	return outputExit(cmp.Or(table.Flush(), buffered.Flush()))
+	if err := rows.print(out); err != nil || lastRuns == "" {
+		return err
+	}
+	_, err := io.WriteString(out, lastRuns)
+	return outputExit(err)
 }
 
 func holderState(c baton.Claim) string {
@@ -80,11 +83,6 @@ func cellsOf(c baton.Claim) claimCells {
 		mode += fmt.Sprintf(":%d/%d", c.Permits, c.Limit)
 	}
 	return claimCells{mode, cell(c.Host), strconv.Itoa(c.PID), cell(c.Label), formatDuration(c.Age)}
-}
-
-// String returns the cells from MODE to AGE.
-func (c claimCells) String() string {
-	return strings.Join([]string{c.mode, c.host, c.pid, c.label, c.age}, "\t")
 }
 
 // formatDuration shows a time that is not known, and so negative, as a dash.

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -12,10 +11,12 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
 
+	"github.com/mattn/go-runewidth"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -47,17 +48,20 @@ On a terminal the view is live, until Ctrl-C. Elsewhere it is printed once.`,
 	}
 }
 
-// drawTop fills the terminal's window with the first of the locks. The terminal cuts long rows short.
+// drawTop fills the terminal's window with the first of the locks. A row that is cut short ends in dots.
 func drawTop(locks []lockStatus) error {
-	const wrapOff, wrapOn = "\x1b[?7l", "\x1b[?7h"
 	width, height, err := term.GetSize(syscall.Stdout)
 	if err != nil || width == 0 {
 		width, height = 80, 24
 	}
 	shown := min(len(locks), max(height-3, 1)) // beside the heading, the footer and the cursor
-	frame := bytes.NewBufferString(clearScreen + wrapOff)
-	_ = printTop(frame, locks[:shown], max(width*2/5, 8)) // a Buffer does not fail
-	fmt.Fprintf(frame, "%d of %d locks, at %s\n%s", shown, len(locks), time.Now().Format(time.TimeOnly), wrapOn)
+	var text strings.Builder
+	_ = printTop(&text, locks[:shown], max(width*2/5, 8)) // a Builder does not fail
+	fmt.Fprintf(&text, "%d of %d locks, at %s", shown, len(locks), time.Now().Format(time.TimeOnly))
+	frame := bytes.NewBufferString(clearScreen)
+	for line := range strings.SplitSeq(text.String(), "\n") {
+		frame.WriteString(runewidth.Truncate(line, width, "...") + "\n")
+	}
 	_, err = frame.WriteTo(os.Stdout)
 	return outputExit(err)
 }
@@ -92,9 +96,8 @@ func worstFirst(a, b lockStatus) int {
 
 // printTop describes each lock by its oldest holder. The columns that matter most come first.
 func printTop(out io.Writer, locks []lockStatus, nameWidth int) error {
-	buffered := bufio.NewWriter(out)
-	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tWAITERS\tLONGEST\tSTATE\tAGE\tHOST\tPID\tMODE\tHOLDERS\tLABEL")
+	var rows table
+	rows.add("NAME", "WAITERS", "LONGEST", "STATE", "AGE", "HOST", "PID", "MODE", "HOLDERS", "LABEL")
 	for _, lock := range locks {
 		wait := "-"
 		if len(lock.Waiters) > 0 {
@@ -108,18 +111,17 @@ func printTop(out io.Writer, locks []lockStatus, nameWidth int) error {
 		if len(lock.Holders) > 0 {
 			state, holder = holderState(shown), cellsOf(shown)
 		}
-		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\n", shorten(cell(lock.Name), nameWidth), len(lock.Waiters), wait,
-			state, holder.age, holder.host, holder.pid, holder.mode, count, holder.label)
+		rows.add(shorten(cell(lock.Name), nameWidth), strconv.Itoa(len(lock.Waiters)), wait,
+			state, holder.age, holder.host, holder.pid, holder.mode, strconv.Itoa(count), holder.label)
 	}
-	return outputExit(cmp.Or(table.Flush(), buffered.Flush()))
+	return rows.print(out)
 }
 
 // shorten drops the middle of text that is longer than width, since names often differ only at one end.
 func shorten(text string, width int) string {
-	runes := []rune(text)
-	if len(runes) <= width {
+	if runewidth.StringWidth(text) <= width {
 		return text
 	}
 	kept := (width - len("...")) / 2
-	return string(runes[:kept]) + "..." + string(runes[len(runes)-kept:])
+	return runewidth.Truncate(text, kept, "") + "..." + runewidth.TruncatePrefix(text, kept, "")
 }

@@ -43,8 +43,8 @@ func TestTopIsLiveAndFitsItsWindow(t *testing.T) {
 	if err := pty.Setsize(c.keyboard, &pty.Winsize{Rows: 6, Cols: 80}); err != nil {
 		t.Fatal(err)
 	}
-	// Wrapping is off for the frame, and on again after it, so that Ctrl-C leaves the terminal as it was.
-	frame := regexp.MustCompile(`\x1b\[\?7lNAME +WAITERS.*\n/var/lock/\S{4}\.\.\.\S{2}nightly\.lock +1 .*\n(stock:.*\n){2}3 of 31 locks, at .*\n\x1b\[\?7h`)
+	// Each row is too long for the window, so its 80 columns end in dots.
+	frame := regexp.MustCompile(`NAME .{72}\.{3}\r\n/var/lock/\S{4}\.{3}\S{2}nightly\.lock  1 .{42}\.{3}\r\n(stock:.{71}\.{3}\r\n){2}3 of 31 locks, at `)
 	s.eventually("the stuck lock comes first", func() bool { return frame.MatchString(c.stdout.String()) })
 	c.types(ctrlC).exits(-1)
 }
