@@ -119,7 +119,7 @@ type attempt struct {
 }
 
 func (a *attempt) Failed(err error) {
-	if errors.Is(err, baton.ErrBusy) {
+	if foundBusy(err) {
 		a.busy.Add(a.ctx, 1, metric.WithAttributeSet(a.set))
 	}
 	a.finish(a.waitTime, err)
@@ -153,11 +153,16 @@ func (a *attempt) finish(duration metric.Float64Histogram, err error) {
 	a.span.End()
 }
 
+// foundBusy leaves out a wait that was called off, or every shutdown would look like contention.
+func foundBusy(err error) bool {
+	return errors.Is(err, baton.ErrBusy) && !errors.Is(err, context.Canceled)
+}
+
 func outcome(err error) (word string, fault bool) {
 	switch {
 	case err == nil:
 		return "ok", false
-	case errors.Is(err, baton.ErrBusy):
+	case foundBusy(err):
 		return "busy", false
 	case errors.Is(err, baton.ErrLost):
 		return "lost", true

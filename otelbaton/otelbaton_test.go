@@ -26,7 +26,7 @@ func encode(attrs ...attribute.KeyValue) string {
 	return strings.ReplaceAll(set.Encoded(attribute.DefaultEncoder()), "baton.", "")
 }
 
-// record holds a lock for 2 s while a rival waits 1 s in vain, and then loses one.
+// record holds a lock for 2 s while one rival waits 1 s in vain and another is cancelled, and then loses one.
 // It returns a line for each span and each data point.
 func record(t *testing.T, opts ...otelbaton.Option) (lines []string) {
 	synctest.Test(t, func(t *testing.T) {
@@ -45,6 +45,9 @@ func record(t *testing.T, opts ...otelbaton.Option) (lines []string) {
 			_, work := traces.Tracer("app").Start(ctx, "work")
 			defer work.End()
 			time.Sleep(time.Second)
+			calledOff, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(time.Second/2, cancel)
+			go func() { _, _ = locks.Lock(calledOff, "stock:42") }()
 			_, err := locks.Lock(t.Context(), "stock:42", baton.Wait(time.Second))
 			return err
 		})
@@ -88,9 +91,10 @@ func TestSpansAndMetrics(t *testing.T) {
 	for _, want := range []string{
 		"baton.wait 0s in none {Unset } mode=exclusive,outcome=ok",
 		"baton.wait 1s in none {Unset } mode=exclusive,outcome=busy",
+		"baton.wait 500ms in none {Unset } mode=exclusive,outcome=cancelled",
 		"baton.hold 2s in none {Unset } fence=1,mode=exclusive,outcome=ok",
 		"work 2s in baton.hold {Unset } ",
-		"baton.hold 14.83s in none {Error lost} fence=3,mode=shared,outcome=lost,error.type=lost",
+		"baton.hold 14.83s in none {Error lost} fence=4,mode=shared,outcome=lost,error.type=lost",
 		"baton.wait.duration 1 mode=exclusive,outcome=busy",
 		"baton.hold.duration 2 mode=exclusive,outcome=ok",
 		"baton.busy 1 mode=exclusive",
