@@ -142,7 +142,7 @@ func (c *Client) Once(ctx context.Context, name string, fn func(context.Context,
 		err = r.finish(ctx, h, outcome)
 		if errors.Is(err, ErrUnavailable) || outlastedWork && errors.Is(err, lease.ErrUnrenewed) {
 			// Only the text of the cause is kept, since a match with ErrLost would put the work in doubt.
-			err = fmt.Errorf("%w: the work has ended, but the store will show the run as interrupted (%s)", ErrUnreleased, err.Error())
+			err = fmt.Errorf("%w: the work has ended, but the store may show the run as interrupted (%s)", ErrUnreleased, err.Error())
 		}
 		err = join(outcome, failed("once", name, err))
 	}()
