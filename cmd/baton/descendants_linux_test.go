@@ -60,6 +60,14 @@ func TestNoDescendantRunsBesideTheNextHolder(t *testing.T) {
 	}
 }
 
+func TestJobEndsThoughBothAreStoppedAsItStarts(t *testing.T) {
+	testenv.Slow(t, "it waits for a real lease")
+	s := newSite(t)
+	s.write("job", `kill -STOP $1 $PPID; echo $$ >child; exec sleep 60`, 0o600)
+	s.command("sh", "-c", `exec baton run --lease 3s x -- sh job $$`).start()
+	s.takeOver(s.pid("child"))
+}
+
 func TestBatonTakesOverFromAKilledWatchdog(t *testing.T) {
 	s := newSite(t)
 	// The watchdog cannot have seen the last group, and the first process is none of the job's.

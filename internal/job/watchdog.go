@@ -65,6 +65,7 @@ type watchdog struct {
 	termBy, killBy instant
 
 	armed     map[target]func() // what the kernel kills if the watchdog dies; see killAtExit
+	alarm     alarm
 	canary    canary
 	forwarder signalForwarder
 	resumes   int64
@@ -90,6 +91,7 @@ func (w *watchdog) serve() {
 	w.programGroup, _ = unix.Getpgid(os.Getppid())
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
+	w.alarm = newAlarm()
 
 	order, err := w.link.receive()
 	if err != nil {
@@ -125,6 +127,7 @@ func (w *watchdog) start(tty terminal, foreground bool) error {
 	if err != nil {
 		return err
 	}
+	w.setAlarm() // first, since the command can run for long before this process does again
 	if now() >= w.lockEndsAt() {
 		return os.ErrDeadlineExceeded
 	}
@@ -159,6 +162,9 @@ func (w *watchdog) killMargin() time.Duration { return min(w.grace/4, 250*time.M
 
 func (w *watchdog) killAt() instant { return min(w.killBy, w.deadline.add(-w.killMargin())) }
 
+// setAlarm has the kernel continue the watchdog from when TERM is due, in case it is stopped by then.
+func (w *watchdog) setAlarm() { w.alarm.set(w.lockEndsAt(), w.killMargin()/2) }
+
 // watch returns when the command and all that it left behind have gone. Nothing
 // in it waits for the program, which may be stopped.
 func (w *watchdog) watch(children <-chan os.Signal) {
@@ -171,12 +177,11 @@ func (w *watchdog) watch(children <-chan os.Signal) {
 	if w.exited() && len(w.find().targets) == 0 {
 		return
 	}
-	alarm := newAlarm()
 	w.canary = startCanary()
 	defer w.canary.stop()
 	orders, began := w.link.messages(), time.Now()
 	for pause := time.Duration(0); ; {
-		alarm.set(w.lockEndsAt(), w.killMargin()/2)
+		w.setAlarm()
 		select {
 		case order, ok := <-orders:
 			if ok {
