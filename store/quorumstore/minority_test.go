@@ -261,6 +261,11 @@ func TestWaitersSitOutTheLossOfAMajority(t *testing.T) {
 	time.Sleep(14 * time.Second)
 	ns[0].Thaw()
 	ns[1].Thaw()
+	// The servers first work through the hundreds of connections that were given up meanwhile.
+	testenv.Eventually(t, patience, "a majority to answer", func() bool {
+		_, err := holder.Inspect(t.Context(), "a")
+		return err == nil
+	})
 	if len(results) > 0 {
 		t.Fatalf("%d waiters gave up, one with: %v", len(results), <-results)
 	}
