@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"syscall"
@@ -21,6 +22,14 @@ func unprivileged(cmd *exec.Cmd, dir string) *exec.Cmd {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	return cmd
+}
+
+// awaitStop waits for a child to stop or end. The kernel gives SIGSTOP to one thread, and until that
+// one is scheduled the others go on serving.
+func awaitStop(pid int) {
+	for errors.Is(unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		continue
+	}
 }
 
 // sleepPrecisely sleeps on a timerfd, because Go's own timers round up to a millisecond on an idle Linux.

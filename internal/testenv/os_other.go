@@ -9,6 +9,8 @@ import (
 
 func dieWithParent(*exec.Cmd) {}
 
+func awaitStop(int) {}
+
 func unprivileged(cmd *exec.Cmd, dir string) *exec.Cmd {
 	cmd.Dir = dir
 	return cmd
