@@ -36,12 +36,13 @@ func (e *env) onlyHolder(s driver.Session) driver.Entry {
 func repeatedAcquireRestoresLifeButNotMinimumHold(e *env) {
 	s, c := e.session(), e.claim()
 	c.Fixed, c.MinHold = true, time.Hour
+	// Counted from before the first request, since a store's estimate of its server's clock lags by up to that request's time.
+	earliestEnd := time.Now().Add(moment + c.Life)
 	e.held(s, c)
 	time.Sleep(moment)
-	repeated := time.Now()
 	e.held(s, c)
 	got := e.onlyHolder(s)
-	if least := c.Life - time.Since(repeated) - rounding; got.Left < least {
+	if least := time.Until(earliestEnd) - rounding; got.Left < least {
 		e.Errorf("the hold has %v left, want %v at least", got.Left, least)
 	}
 	if most := c.MinHold - moment + rounding; got.MinHold > most || got.MinHold < c.MinHold-patience {
